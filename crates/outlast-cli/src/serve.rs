@@ -1,0 +1,45 @@
+//! `outlast serve`
+
+use std::pin::pin;
+
+use futures::future::select;
+use outlast::{Result, Tool, shutdown_signal};
+use outlast_service::{DEMO_NOTICE, Service, Settings};
+
+use crate::terminal;
+
+pub(crate) async fn serve(settings: &Settings, own_tools: Vec<Tool>) -> Result<()> {
+    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
+    let service = Service::start(settings, own_tools).await?;
+    let signal = shutdown_signal()?;
+    terminal::say(&banner(settings, &service))?;
+
+    signal.await;
+    terminal::complain(
+        "Stopping once running steps have finished. Turns carry on at the next start.",
+    );
+    let second_signal = shutdown_signal()?;
+    select(pin!(service.shutdown()), pin!(second_signal)).await;
+    Ok(())
+}
+
+fn banner(settings: &Settings, service: &Service) -> String {
+    let address =
+        service.engine_address().map(|address| format!("http://{address}")).unwrap_or_default();
+    let engine = match (&settings.restate, &settings.restate_admin) {
+        (None, _) => format!("embedded, in {}\n  Ingress   {address}", settings.data().display()),
+        (Some(_), Some(_)) => format!("Restate\n  Endpoint  {address}, registered"),
+        (Some(_), None) => {
+            format!("Restate\n  Endpoint  {address}; register it, or pass --restate-admin")
+        }
+    };
+    let model = match service.model() {
+        "demo" => DEMO_NOTICE,
+        name => name,
+    };
+    format!(
+        "Outlast is serving.\n  Model     {model}\n  Engine    {engine}\n  API       http://{}\n\
+         Try: outlast ask \"What is the weather in Berlin?\"",
+        service.api_address()
+    )
+}

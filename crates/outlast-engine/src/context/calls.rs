@@ -1,0 +1,97 @@
+//! Calls and sends to other handlers. Each is made exactly once, whatever crashes.
+
+use std::{
+    pin::Pin,
+    task::{self, Poll},
+    time::Duration,
+};
+
+use futures::FutureExt;
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::Context;
+use crate::{
+    InvocationId, Operation, Result, Target,
+    journal::{self, Command, Millis},
+};
+
+impl Context {
+    /// Calls a handler. If this invocation is cancelled or killed meanwhile, so is that one.
+    ///
+    /// An exclusive handler that awaits an exclusive handler of its own key waits for ever.
+    #[must_use = "use `send` if the result is not wanted"]
+    pub fn call<I, O>(&self, target: impl Into<Target<I, O>>, input: &I) -> Call<O>
+    where
+        I: Serialize + 'static,
+        O: DeserializeOwned,
+    {
+        let ticket = self.attempt.issue(target.into().request(input).map(Command::Call));
+        Call { result: self.operation(ticket.result), id: self.operation(ticket.accepted) }
+    }
+
+    /// Starts a handler without waiting for it. Await the returned operation only for its id.
+    pub fn send<I, O>(&self, target: impl Into<Target<I, O>>, input: &I) -> Operation<InvocationId>
+    where
+        I: Serialize + 'static,
+    {
+        self.send_at(None, target.into(), input)
+    }
+
+    /// Like [`send`](Self::send), but the handler starts after `delay`.
+    pub fn send_after<I, O>(
+        &self,
+        delay: Duration,
+        target: impl Into<Target<I, O>>,
+        input: &I,
+    ) -> Operation<InvocationId>
+    where
+        I: Serialize + 'static,
+    {
+        self.send_at(Some(journal::after(journal::now(), delay)), target.into(), input)
+    }
+
+    fn send_at<I, O>(
+        &self,
+        at: Option<Millis>,
+        target: Target<I, O>,
+        input: &I,
+    ) -> Operation<InvocationId>
+    where
+        I: Serialize + 'static,
+    {
+        let command = target.request(input).map(|request| Command::Send { request, at });
+        self.operation(self.attempt.issue(command).accepted)
+    }
+
+    /// Waits for the result of any invocation. It fails with 404 if that result has expired.
+    #[must_use]
+    pub fn attach<O: DeserializeOwned>(&self, invocation: &InvocationId) -> Operation<O> {
+        self.issue(Ok(Command::Attach(invocation.clone())))
+    }
+
+    /// Asks an invocation to stop. Nothing happens if it has finished.
+    pub fn cancel(&self, invocation: &InvocationId) {
+        self.attempt.issue(Ok(Command::Cancel(invocation.clone())));
+    }
+}
+
+/// A call in flight. Dropping it leaves the callee running.
+pub struct Call<O> {
+    result: Operation<O>,
+    id: Operation<InvocationId>,
+}
+
+impl<O> Call<O> {
+    /// The callee's id, with which to signal or cancel it.
+    pub async fn id(&mut self) -> Result<InvocationId> {
+        (&mut self.id).await
+    }
+}
+
+impl<O> Future for Call<O> {
+    type Output = Result<O>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Result<O>> {
+        self.result.poll_unpin(cx)
+    }
+}

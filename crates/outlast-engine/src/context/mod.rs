@@ -1,0 +1,111 @@
+//! Everything that a handler may do, a file to each kind.
+
+mod calls;
+mod signals;
+mod state;
+mod steps;
+mod tasks;
+
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use rand::{
+    RngExt,
+    distr::{Distribution, StandardUniform},
+};
+use serde::de::DeserializeOwned;
+
+pub use self::{
+    calls::Call,
+    signals::Awakeable,
+    steps::{Step, Stop},
+    tasks::{Task, join, race},
+};
+use crate::{
+    InvocationId, Operation, Result,
+    executor::Attempt,
+    journal::{self, Command, Handle},
+    payload,
+    side_store::Shelves,
+};
+
+/// A handler's only way to reach the world, the clock and other handlers.
+///
+/// A handler is run again from the top after a crash or a long wait, so its own code must do the
+/// same thing each time. Whatever could differ (I/O, time, randomness) goes through here, and is
+/// recorded. Await nothing but what a context gives you.
+#[derive(Clone)]
+pub struct Context {
+    attempt: Arc<Attempt>,
+}
+
+impl Context {
+    pub(crate) fn new(attempt: Arc<Attempt>) -> Self {
+        Self { attempt }
+    }
+
+    /// The id of this call.
+    pub fn invocation_id(&self) -> &InvocationId {
+        &self.attempt.invocation.id
+    }
+
+    /// The key of the object or workflow. It is empty in a service.
+    pub fn key(&self) -> &str {
+        &self.attempt.invocation.key
+    }
+
+    /// How many commands the handler has issued. A replay takes longer as this grows.
+    pub fn journal_len(&self) -> usize {
+        self.attempt.commands_issued()
+    }
+
+    /// The time, as it was when this line first ran.
+    pub fn now(&self) -> Operation<SystemTime> {
+        self.step("now", async { Ok(SystemTime::now()) })
+    }
+
+    /// A random value that is the same in every replay. It is not secret.
+    pub fn random<T>(&self) -> T
+    where
+        StandardUniform: Distribution<T>,
+    {
+        self.attempt.assert_in_handler();
+        self.attempt.random.lock().random()
+    }
+
+    /// Waits, for any length of time. A long wait holds no memory and needs no process.
+    #[must_use = "a sleep does nothing unless it is awaited"]
+    pub fn sleep(&self, time: Duration) -> Operation<()> {
+        self.issue(Ok(Command::Sleep { until: journal::after(journal::now(), time) }))
+    }
+
+    /// Waits until a time, which may have passed.
+    #[must_use = "a sleep does nothing unless it is awaited"]
+    pub fn sleep_until(&self, time: SystemTime) -> Operation<()> {
+        self.issue(Ok(Command::Sleep { until: journal::millis(time) }))
+    }
+
+    /// Completes when this invocation is cancelled.
+    ///
+    /// Cancellation normally cancels the calls in flight and fails everything awaited with
+    /// [`Error::cancelled`](crate::Error::cancelled). While the handler holds this operation,
+    /// none of that happens: it is told, and winds down its own way.
+    #[must_use]
+    pub fn cancelled(&self) -> Operation<()> {
+        self.operation(Some(self.attempt.listen_for_cancellation()))
+    }
+
+    pub(crate) fn shelves(&self) -> Arc<dyn Shelves> {
+        self.attempt.shelves.clone()
+    }
+
+    fn issue<T: DeserializeOwned>(&self, command: Result<Command>) -> Operation<T> {
+        self.operation(self.attempt.issue(command).result)
+    }
+
+    fn operation<T: DeserializeOwned>(&self, handle: Option<Handle>) -> Operation<T> {
+        Operation::new(self.attempt.clone(), handle, |json| payload::decode(&json))
+    }
+}

@@ -1,0 +1,169 @@
+//! The service's settings. Flags come first, then the environment, then `outlast.toml`.
+
+use std::{
+    fmt::Display,
+    fs,
+    net::SocketAddr,
+    num::NonZeroU32,
+    path::{Path, PathBuf},
+    str::FromStr,
+};
+
+use outlast::{Client, Error, Result, variable};
+use serde::Deserialize;
+
+const DEFAULT_FILE: &str = "outlast.toml";
+
+/// What one source says. Secrets are not here: they come from the environment alone.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    /// `provider:model`, or `demo`.
+    pub model: Option<String>,
+    /// Added to the service's own instructions.
+    pub instructions: Option<String>,
+    /// How many model calls a turn gets.
+    pub max_steps: Option<NonZeroU32>,
+    /// Caps each reply.
+    pub max_output_tokens: Option<u32>,
+    /// The data directory.
+    pub data: Option<PathBuf>,
+    /// Where `/api` is served.
+    pub listen: Option<SocketAddr>,
+    /// Where the embedded engine answers Restate's routes.
+    pub ingress: Option<SocketAddr>,
+    /// The ingress URL of a Restate to run on, in place of the embedded engine.
+    pub restate: Option<String>,
+    /// The URL of its admin API, with which the endpoint is registered.
+    pub restate_admin: Option<String>,
+    /// Where to listen for Restate.
+    pub endpoint: Option<SocketAddr>,
+    /// The URL at which Restate reaches that, if it is not the same.
+    pub advertise: Option<String>,
+}
+
+impl Settings {
+    /// Fills in what is unset from the environment, and then from `file` or `outlast.toml`.
+    pub fn complete(self, file: Option<&Path>) -> Result<Self> {
+        let from_file = match file.or(Some(Path::new(DEFAULT_FILE)).filter(|file| file.exists())) {
+            Some(file) => Self::from_file(file).map_err(|error| error.context(file.display()))?,
+            None => Self::default(),
+        };
+        Ok(self.or(Self::from_env()?).or(from_file))
+    }
+
+    fn from_file(file: &Path) -> Result<Self> {
+        let text = read_text(file)?;
+        let mut settings: Self = toml::from_str(&text).map_err(|error| {
+            let line = error.span().map_or(0, |span| text[..span.start].matches('\n').count());
+            let content =
+                text.lines().nth(line).and_then(|line| line.split('=').next()).unwrap_or("").trim();
+            Error::bad_request(format!("line {}, `{content}`: {}", line + 1, error.message()))
+        })?;
+        settings.data = settings.data.map(|data| file.with_file_name("").join(data));
+        Ok(settings)
+    }
+
+    fn from_env() -> Result<Self> {
+        Ok(Self {
+            model: variable("AGENT_MODEL"),
+            instructions: None,
+            max_steps: parsed("AGENT_MAX_STEPS")?,
+            max_output_tokens: parsed("AGENT_MODEL_MAX_OUTPUT_TOKENS")?,
+            data: parsed("OUTLAST_DATA")?,
+            listen: parsed("OUTLAST_LISTEN")?,
+            ingress: parsed("OUTLAST_INGRESS")?,
+            restate: variable("RESTATE_INGRESS_URL"),
+            restate_admin: variable("RESTATE_ADMIN_URL"),
+            endpoint: parsed("OUTLAST_ENDPOINT")?,
+            advertise: variable("OUTLAST_ADVERTISE"),
+        })
+    }
+
+    fn or(self, weaker: Self) -> Self {
+        Self {
+            // Naming an ingress of our own chooses the embedded engine.
+            restate: self.restate.or(weaker.restate.filter(|_| self.ingress.is_none())),
+            model: self.model.or(weaker.model),
+            instructions: self.instructions.or(weaker.instructions),
+            max_steps: self.max_steps.or(weaker.max_steps),
+            max_output_tokens: self.max_output_tokens.or(weaker.max_output_tokens),
+            data: self.data.or(weaker.data),
+            listen: self.listen.or(weaker.listen),
+            ingress: self.ingress.or(weaker.ingress),
+            restate_admin: self.restate_admin.or(weaker.restate_admin),
+            endpoint: self.endpoint.or(weaker.endpoint),
+            advertise: self.advertise.or(weaker.advertise),
+        }
+    }
+
+    /// The data directory, or its default.
+    pub fn data(&self) -> &Path {
+        self.data.as_deref().unwrap_or(Path::new(".outlast"))
+    }
+
+    pub(crate) fn listen(&self) -> SocketAddr {
+        self.listen.unwrap_or(([127, 0, 0, 1], 3000).into())
+    }
+
+    pub(crate) fn ingress(&self) -> SocketAddr {
+        self.ingress.unwrap_or(([127, 0, 0, 1], 8080).into())
+    }
+
+    pub(crate) fn endpoint(&self) -> SocketAddr {
+        self.endpoint.unwrap_or(([127, 0, 0, 1], 9080).into())
+    }
+
+    /// A client of the service that these settings describe.
+    pub fn client(&self) -> Result<Client> {
+        let Some(url) = &self.restate else {
+            return Client::connect(&format!("http://{}", self.ingress()), token().as_deref());
+        };
+        let token = variable("RESTATE_AUTH_TOKEN");
+        match &self.restate_admin {
+            Some(admin) => {
+                let admin_token = variable("RESTATE_ADMIN_TOKEN").or(token.clone());
+                Client::connect_with_admin(url, token.as_deref(), admin, admin_token.as_deref())
+            }
+            None => Client::connect(url, token.as_deref()),
+        }
+    }
+
+    /// Adds the variables in `.env`, if there is one, to the environment. Those already set stand.
+    /// Call it before starting any thread.
+    pub fn load_dotenv() -> Result<()> {
+        let file = Path::new(".env");
+        if !file.is_file() {
+            return Ok(());
+        }
+        dotenvy::from_read(read_text(file)?.as_bytes()).map_err(|error| match error {
+            // The rest of the line may be a secret.
+            dotenvy::Error::LineParse(line, _) => {
+                let name = line.split(['=', ' ', ':']).next().unwrap_or("");
+                Error::bad_request(format!(
+                    ".env: cannot read the line that starts `{name:.24}`; write NAME=\"value\""
+                ))
+            }
+            error => Error::from(error).context(".env"),
+        })
+    }
+}
+
+pub(crate) fn token() -> Option<String> {
+    variable("OUTLAST_TOKEN")
+}
+
+fn parsed<T: FromStr<Err: Display>>(name: &str) -> Result<Option<T>> {
+    let parse = |text: String| {
+        text.parse().map_err(|why| Error::bad_request(format!("{name} cannot be `{text}`: {why}")))
+    };
+    variable(name).map(parse).transpose()
+}
+
+/// Reads UTF-8, or the UTF-16 with a byte-order mark that Windows tools write.
+fn read_text(file: &Path) -> Result<String> {
+    match encoding_rs::UTF_8.decode(&fs::read(file)?) {
+        (text, _, false) => Ok(text.into_owned()),
+        (_, _, true) => Err(Error::bad_request("the file is not UTF-8; save it as that")),
+    }
+}

@@ -1,0 +1,9 @@
+//! The service's own tools. To add one, write its file and add its line here.
+
+mod weather;
+
+use outlast::{Result, Tool};
+
+pub(crate) fn built_in() -> Result<Vec<Tool>> {
+    Ok(vec![Tool::sleep(), Tool::cancel_operation(), weather::tool()?])
+}

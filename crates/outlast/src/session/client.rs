@@ -1,0 +1,97 @@
+//! Following a conversation from outside it.
+
+use std::{pin::pin, time::Duration};
+
+use futures::{Stream, TryStreamExt, stream};
+use outlast_engine::{Client, Error, Result, Retry};
+
+use super::{
+    Ask, Asked, Delivery, Entry, Event, Numbered, ReadHistory, Session, TurnStatus, Watch,
+};
+use crate::TurnId;
+
+/// About a minute, which sees a client through a restart of the server.
+const RECONNECT: Retry =
+    Retry::attempts(65).first_delay(Duration::from_millis(100)).max_delay(Duration::from_secs(1));
+const WATCH_SECONDS: u64 = 60;
+
+/// A turn's last word.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Answer {
+    /// The turn.
+    pub turn_id: TurnId,
+    /// How it ended.
+    pub status: TurnStatus,
+    /// Its answer, its summary or its error.
+    pub text: String,
+}
+
+impl Session {
+    /// The history of `agent` from entry `from_sequence` on, and then each new entry as it comes.
+    pub fn follow(
+        self,
+        client: &Client,
+        agent: &str,
+        from_sequence: u64,
+    ) -> impl Stream<Item = Result<Numbered>> + use<> {
+        let start = (client.clone(), agent.to_owned(), from_sequence, 0);
+        let pages = stream::try_unfold(
+            start,
+            move |(client, agent, from_sequence, mut revision)| async move {
+                let read = ReadHistory { from_sequence, limit: 100 };
+                let page = RECONNECT.run(|| client.call(self.history.key(&agent), &read)).await?;
+                if page.entries.is_empty() {
+                    // This revision is from before the read, so whatever came since ends the wait at once.
+                    let watch =
+                        Watch { after_revision: revision, timeout_seconds: Some(WATCH_SECONDS) };
+                    revision = RECONNECT
+                        .run(|| client.call(self.watch.key(&agent), &watch))
+                        .await?
+                        .revision;
+                }
+                let entries = stream::iter(page.entries.into_iter().map(Ok));
+                Ok::<_, Error>(Some((entries, (client, agent, page.next_sequence, revision))))
+            },
+        );
+        pages.try_flatten()
+    }
+
+    /// Sends a message, and waits for the end of the turn that takes it.
+    pub async fn ask_and_wait(self, client: &Client, agent: &str, message: &str) -> Result<Answer> {
+        let start = client.call(self.last_sequence.key(agent), &()).await? + 1;
+        // With a key, a request whose answer was lost can be sent again.
+        let (key, ask) = (crate::nonce(), Ask::new(message));
+        let asked = RECONNECT.run(|| async {
+            match client.call(self.ask.key(agent).idempotency_key(&key), &ask).await {
+                Err(unreachable) if unreachable.code() == 503 => Err(unreachable),
+                answered => Ok(answered),
+            }
+        });
+        let asked = asked.await??;
+
+        let mut is_taken = false;
+        let mut entries = pin!(self.follow(client, agent, start));
+        while let Some(Numbered { entry, .. }) = entries.try_next().await? {
+            let answer = match entry {
+                Entry::User { text, delivery: Delivery::Queued } => {
+                    is_taken |= text == message.trim();
+                    continue;
+                }
+                Entry::Assistant { text, turn_id, status } => Answer { turn_id, status, text },
+                Entry::Event(Event::Interrupt { turn_id, cancelled: true, .. }) => Answer {
+                    turn_id,
+                    status: TurnStatus::Interrupted,
+                    text: "The turn was cancelled.".into(),
+                },
+                _ => continue,
+            };
+            match &asked {
+                Asked::Start { turn_id, .. } if *turn_id == answer.turn_id => return Ok(answer),
+                Asked::Queue { .. } if is_taken => return Ok(answer),
+                _ => {}
+            }
+        }
+        Err(Error::internal("the history ended"))
+    }
+}

@@ -1,0 +1,290 @@
+//! The history that clients read, as derived from the log.
+//!
+//! Sequence numbers come from counting, so how many entries each record makes is part of the
+//! stored format.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    Ending, StopCause, TurnId,
+    log::{Record, Replied, Verdict},
+    tool::{Problem, ToolResult},
+};
+
+const MAX_INPUT_CHARS: usize = 4_000;
+
+/// Which part of the history to read.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ReadHistory {
+    /// The first entry wanted. They are numbered from 1, with no gaps.
+    pub from_sequence: u64,
+    /// How many at most, from 1 to 100.
+    pub limit: usize,
+}
+
+impl Default for ReadHistory {
+    fn default() -> Self {
+        Self { from_sequence: 1, limit: 50 }
+    }
+}
+
+/// A page of the history. Only an empty one means that there is no more.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct History {
+    /// The entries, oldest first.
+    pub entries: Vec<Numbered>,
+    /// Where the next page starts.
+    pub next_sequence: u64,
+}
+
+/// An entry and its place.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Numbered {
+    /// Its place.
+    pub sequence: u64,
+    /// The entry, which never changes.
+    pub entry: Entry,
+}
+
+/// One thing that happened in a conversation.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "role", rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[expect(missing_docs, reason = "the fields are described in docs/http-api.md")]
+pub enum Entry {
+    /// A person's message, once a turn has taken it.
+    User { text: String, delivery: Delivery },
+    /// A turn's last word: its answer, its summary or its error.
+    Assistant { text: String, turn_id: TurnId, status: TurnStatus },
+    /// Anything else.
+    Event(Event),
+}
+
+/// What happened along the way.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the fields are described in docs/http-api.md")]
+pub enum Event {
+    /// The turn was interrupted. If its invocation was `cancelled`, no summary follows.
+    Interrupt {
+        turn_id: TurnId,
+        reason: String,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        cancelled: bool,
+    },
+    /// The turn reached a limit.
+    Stop { turn_id: TurnId, cause: StopCause, reason: String },
+    /// The queued messages just before opened a turn.
+    Dispatch { queued_messages: usize },
+    /// The turn took in a steer, and this many queued messages with it.
+    Steer { turn_id: TurnId, queued_messages: usize },
+    /// What the turn is doing.
+    Progress { turn_id: TurnId, phase: Phase, message: String },
+    /// What the model said beside its tool calls.
+    Activity { turn_id: TurnId, step: u32, message: String },
+    /// Tool calls started or finished.
+    Tools { turn_id: TurnId, step: u32, phase: ToolPhase, calls: Vec<CallReport> },
+    /// New code could not replay the turn, and carried it on from its log.
+    Continued { turn_id: TurnId, reason: String },
+}
+
+/// How a message was accepted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Delivery {
+    /// It started a turn.
+    Turn,
+    /// It steered one.
+    Steer,
+    /// It waited for one.
+    Queued,
+}
+
+/// Which [`Ending`] a turn had.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[expect(missing_docs, reason = "see `Ending`")]
+pub enum TurnStatus {
+    Completed,
+    Interrupted,
+    Stopped,
+    Failed,
+}
+
+/// What a turn is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    /// Asking the model.
+    Thinking,
+    /// Waiting for an operation in the background.
+    Waiting,
+    /// Ending early.
+    Finalizing,
+}
+
+/// Which end of some calls an event marks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[expect(missing_docs, reason = "the names say it")]
+pub enum ToolPhase {
+    Started,
+    Finished,
+}
+
+/// One tool call, in an [`Event::Tools`].
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CallReport {
+    /// Unique in the conversation.
+    pub id: String,
+    /// The tool's name.
+    pub name: String,
+    /// The tool's label.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary: Option<String>,
+    /// When it starts: its arguments, unless they are longer than 4,000 characters.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input: Option<Value>,
+    /// When it finishes: how.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<CallStatus>,
+    /// When it fails or is cancelled: why.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Problem>,
+}
+
+/// How a call finished.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CallStatus {
+    /// It has an output.
+    Succeeded,
+    /// It has an error.
+    Failed,
+    /// It goes on in the background. A later event has its real end.
+    Pending,
+    /// It was stopped.
+    Cancelled,
+}
+
+impl CallStatus {
+    pub(crate) fn of(result: &ToolResult) -> Self {
+        match result {
+            ToolResult::Succeeded(_) => Self::Succeeded,
+            ToolResult::Failed(_) => Self::Failed,
+            ToolResult::Pending => Self::Pending,
+            ToolResult::Cancelled(_) => Self::Cancelled,
+        }
+    }
+}
+
+impl CallReport {
+    pub(crate) fn finished(
+        id: &str,
+        name: &str,
+        summary: Option<String>,
+        result: &ToolResult,
+    ) -> Self {
+        let (status, error) = (Some(CallStatus::of(result)), result.problem().map(Problem::brief));
+        Self { id: id.to_owned(), name: name.to_owned(), summary, input: None, status, error }
+    }
+}
+
+/// The entries that a record makes. `turn` follows the log from one record to the next.
+pub(super) fn entries(record: &Record, turn: &mut TurnId) -> Vec<Entry> {
+    let turn_id = turn.clone();
+    let finished =
+        |turn_id, step, calls| Event::Tools { turn_id, step, phase: ToolPhase::Finished, calls };
+    let event = match record {
+        Record::Began(id) => {
+            *turn = id.clone();
+            return Vec::new();
+        }
+        Record::Returned { .. } => return Vec::new(),
+        Record::Message(input) => {
+            return vec![Entry::User { text: input.text.clone(), delivery: input.delivery }];
+        }
+        Record::Replied(replied) => {
+            return reply_events(replied, turn).into_iter().map(Entry::Event).collect();
+        }
+        Record::Ended(ending) => return ending_entries(ending.clone(), turn),
+        Record::Dispatched { queued } => Event::Dispatch { queued_messages: *queued },
+        Record::Steered { queued } => Event::Steer { turn_id, queued_messages: *queued },
+        Record::Thinking => {
+            Event::Progress { turn_id, phase: Phase::Thinking, message: "Thinking".into() }
+        }
+        Record::SummingUp { .. } => {
+            Event::Progress { turn_id, phase: Phase::Finalizing, message: "Summing up".into() }
+        }
+        Record::BatchFinished { step, calls } => finished(turn_id, *step, calls.clone()),
+        Record::OperationFinished { step, call, .. } => {
+            finished(turn_id, *step, vec![call.clone()])
+        }
+        Record::Continued { reason } => Event::Continued { turn_id, reason: reason.clone() },
+    };
+    vec![Entry::Event(event)]
+}
+
+fn reply_events(Replied { step, reply, verdict, .. }: &Replied, turn: &TurnId) -> Vec<Event> {
+    let (turn_id, step) = (turn.clone(), *step);
+    match verdict {
+        Verdict::Calls { labels } => {
+            let calls = reply.calls.iter().zip(labels).map(|(call, label)| {
+                let is_short = call.arguments.chars().nth(MAX_INPUT_CHARS).is_none();
+                let input = is_short.then(|| serde_json::from_str(&call.arguments).ok()).flatten();
+                CallReport {
+                    id: call.id.clone(),
+                    name: call.name.clone(),
+                    summary: label.clone(),
+                    input,
+                    ..CallReport::default()
+                }
+            });
+            let said = Some(reply.text.trim()).filter(|text| !text.is_empty());
+            let activity = said.map(|text| Event::Activity {
+                turn_id: turn.clone(),
+                step,
+                message: text.to_owned(),
+            });
+            activity
+                .into_iter()
+                .chain([Event::Tools {
+                    turn_id,
+                    step,
+                    phase: ToolPhase::Started,
+                    calls: calls.collect(),
+                }])
+                .collect()
+        }
+        Verdict::Early => vec![Event::Progress {
+            turn_id,
+            phase: Phase::Waiting,
+            message: "Waiting for an operation".into(),
+        }],
+        Verdict::Answer | Verdict::Summary | Verdict::Outdated | Verdict::Unusable { .. } => {
+            Vec::new()
+        }
+    }
+}
+
+fn ending_entries(ending: Ending, turn: &TurnId) -> Vec<Entry> {
+    let turn_id = turn.clone();
+    let (boundary, text, status) = match ending {
+        Ending::Completed { response } => (None, Some(response), TurnStatus::Completed),
+        Ending::Failed { error } => (None, Some(error), TurnStatus::Failed),
+        Ending::Stopped { cause, reason, response } => {
+            (Some(Event::Stop { turn_id, cause, reason }), Some(response), TurnStatus::Stopped)
+        }
+        Ending::Interrupted { reason, response } => (
+            Some(Event::Interrupt { turn_id, reason, cancelled: response.is_none() }),
+            response,
+            TurnStatus::Interrupted,
+        ),
+    };
+    let last_word = text.map(|text| Entry::Assistant { text, turn_id: turn.clone(), status });
+    boundary.map(Entry::Event).into_iter().chain(last_word).collect()
+}

@@ -1,0 +1,123 @@
+//! Telling clients that something has changed, so that they know what to read again.
+
+use std::time::Duration;
+
+use futures::{FutureExt, select_biased};
+use outlast_engine::{Context, Error, InvocationId, Result};
+use serde::{Deserialize, Serialize};
+
+use super::{Format, Session};
+
+const STATE: &str = "notifications";
+const CHANGED: &str = "changed";
+const MAX_TIMEOUT_SECONDS: u64 = 300;
+/// Past this many, the oldest is answered early, as if its time were up.
+const MAX_WATCHERS: usize = 1_000;
+
+/// How far an agent has changed. It holds no data.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Snapshot {
+    /// Goes up by one with each change.
+    pub revision: u64,
+    /// The revision at which each part last changed.
+    pub versions: Versions,
+}
+
+/// The revision at which each part of an agent last changed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "the names say it")]
+pub struct Versions {
+    pub history: u64,
+    pub profile: u64,
+    pub approvals: u64,
+    pub schedules: u64,
+}
+
+/// A wait for the next change.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Watch {
+    /// Returns as soon as the revision is past this one.
+    pub after_revision: u64,
+    /// Or after this long, from 1 to 300, which is the default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout_seconds: Option<u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Watcher {
+    invocation: InvocationId,
+    after_revision: u64,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Notifications {
+    format: Format,
+    snapshot: Snapshot,
+    watchers: Vec<Watcher>,
+}
+
+async fn load(ctx: &Context) -> Result<Notifications> {
+    Ok(ctx.get(STATE).await?.unwrap_or_default())
+}
+
+pub(super) async fn snapshot(ctx: Context) -> Result<Snapshot> {
+    Ok(load(&ctx).await?.snapshot)
+}
+
+pub(super) async fn watch(
+    session: Session,
+    ctx: Context,
+    Watch { after_revision, timeout_seconds }: Watch,
+) -> Result<Snapshot> {
+    let timeout = timeout_seconds.unwrap_or(MAX_TIMEOUT_SECONDS);
+    if !(1..=MAX_TIMEOUT_SECONDS).contains(&timeout) {
+        return Err(Error::bad_request(format!(
+            "`timeoutSeconds` must be from 1 to {MAX_TIMEOUT_SECONDS}"
+        )));
+    }
+    // Checking and subscribing are one exclusive call, so no change can fall between them.
+    let invocation = ctx.invocation_id().clone();
+    let now =
+        ctx.call(session.subscribe.key(ctx.key()), &Watcher { invocation, after_revision }).await?;
+    if now.revision > after_revision {
+        return Ok(now);
+    }
+    select_biased! {
+        changed = ctx.signal(CHANGED).fuse() => changed,
+        _ = ctx.sleep(Duration::from_secs(timeout)).fuse() => ctx.call(session.unsubscribe.key(ctx.key()), ctx.invocation_id()).await,
+    }
+}
+
+pub(super) async fn subscribe(ctx: Context, watcher: Watcher) -> Result<Snapshot> {
+    let mut state = load(&ctx).await?;
+    if state.snapshot.revision <= watcher.after_revision {
+        state.watchers.push(watcher);
+        if state.watchers.len() > MAX_WATCHERS {
+            ctx.send_signal(&state.watchers.remove(0).invocation, CHANGED, &state.snapshot);
+        }
+        ctx.set(STATE, &state);
+    }
+    Ok(state.snapshot)
+}
+
+pub(super) async fn unsubscribe(ctx: Context, invocation: InvocationId) -> Result<Snapshot> {
+    let mut state = load(&ctx).await?;
+    state.watchers.retain(|watcher| watcher.invocation != invocation);
+    ctx.set(STATE, &state);
+    Ok(state.snapshot)
+}
+
+/// Announces that the history has grown.
+pub(super) async fn publish(ctx: Context) -> Result<()> {
+    let mut state = load(&ctx).await?;
+    let revision = state.snapshot.revision + 1;
+    (state.snapshot.revision, state.snapshot.versions.history) = (revision, revision);
+    let due =
+        Vec::from_iter(state.watchers.extract_if(.., |watcher| watcher.after_revision < revision));
+    ctx.set(STATE, &state);
+    for watcher in due {
+        ctx.send_signal(&watcher.invocation, CHANGED, &state.snapshot);
+    }
+    Ok(())
+}

@@ -1,0 +1,35 @@
+# shellcheck shell=bash
+# Shared by the scripts beside it, which run from the root of the repository.
+
+export OUTLAST_TEST_TOOLS="${OUTLAST_TEST_TOOLS:-$PWD/target/tools}"
+
+need() {
+  command -v "$1" >/dev/null || {
+    echo "error: \`$1\` is not installed; it comes with $2" >&2
+    exit 1
+  }
+}
+
+# The real Restate server and its real client, at the versions in tests/package.json.
+install_restate() {
+  if ! cmp -s tests/package.json "$OUTLAST_TEST_TOOLS/installed.json"; then
+    need npm "Node.js 20 or later"
+    mkdir -p "$OUTLAST_TEST_TOOLS"
+    cp tests/package.json "$OUTLAST_TEST_TOOLS/package.json"
+    npm install --prefix "$OUTLAST_TEST_TOOLS" --ignore-scripts --no-audit --no-fund --no-package-lock
+    cp tests/package.json "$OUTLAST_TEST_TOOLS/installed.json"
+  fi
+}
+
+# Runs a command in a network that has only loopback. Restate looks online for a newer release at
+# every start, and no setting stops that.
+loopback_only() {
+  if [ "$(uname)" != Linux ]; then
+    "$@"
+    return
+  fi
+  PATH=$PATH:/usr/sbin:/sbin need ip iproute2
+  need unshare util-linux
+  # shellcheck disable=SC2016
+  unshare --map-root-user --net --mount sh -c 'PATH=$PATH:/usr/sbin:/sbin ip link set lo up && exec "$@"' sh "$@"
+}

@@ -1,0 +1,23 @@
+//! The whole test suite, as one binary. Run it with `scripts/test`.
+//!
+//! Only the world outside is scripted: the model, the weather and the mail. The engines, the
+//! binary, the sockets and the kills are real.
+
+#![allow(
+    clippy::disallowed_macros,
+    clippy::disallowed_methods,
+    clippy::disallowed_types,
+    reason = "the bans are for handler code"
+)]
+
+#[macro_use]
+mod support;
+
+mod bad_input;
+mod chat;
+mod command_line;
+mod controls;
+mod crashes;
+mod engine;
+mod library;
+mod turns;
