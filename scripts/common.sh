@@ -10,14 +10,23 @@ need() {
   }
 }
 
-# The real Restate server and its real client, at the versions in tests/package.json.
-install_restate() {
+# The real Restate server, its real client and a linter, at the versions in tests/package.json.
+install_npm() {
   if ! cmp -s tests/package.json "$OUTLAST_TEST_TOOLS/installed.json"; then
     need npm "Node.js 20 or later"
     mkdir -p "$OUTLAST_TEST_TOOLS"
     cp tests/package.json "$OUTLAST_TEST_TOOLS/package.json"
     npm install --prefix "$OUTLAST_TEST_TOOLS" --ignore-scripts --no-audit --no-fund --no-package-lock
     cp tests/package.json "$OUTLAST_TEST_TOOLS/installed.json"
+  fi
+}
+
+install_python() {
+  if ! cmp -s scripts/requirements.txt "$OUTLAST_TEST_TOOLS/python/installed.txt"; then
+    need python3 "Python 3.11 or later"
+    python3 -m venv "$OUTLAST_TEST_TOOLS/python"
+    "$OUTLAST_TEST_TOOLS/python/bin/pip" install --quiet --requirement scripts/requirements.txt
+    cp scripts/requirements.txt "$OUTLAST_TEST_TOOLS/python/installed.txt"
   fi
 }
 

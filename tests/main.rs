@@ -19,5 +19,6 @@ mod command_line;
 mod controls;
 mod crashes;
 mod engine;
+mod interop;
 mod library;
 mod turns;

@@ -1,14 +1,15 @@
 //! Calling handlers from outside any handler.
 
+mod api;
 mod remote;
+mod restate_admin;
 
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-#[cfg(feature = "restate")]
-pub(crate) use self::remote::Api;
+pub(crate) use self::api::Api;
 use self::remote::Remote;
 use crate::{
     Error, InvocationId, Result, Target,
@@ -80,6 +81,18 @@ impl Client {
         payload::decode(&self.0.attach(Lookup::Id(invocation.clone())).await?.outcome?)
     }
 
+    /// Waits for the result of an earlier call: the one with this target's idempotency key or, if it
+    /// has none, the workflow with its key.
+    pub async fn attach_to<I, O: DeserializeOwned>(&self, target: Target<I, O>) -> Result<O> {
+        let lookup = match (target.idempotency_key, target.address) {
+            (Some(idempotency_key), address) => Lookup::Idempotent { address, idempotency_key },
+            (None, Address { service, key, .. }) => {
+                Lookup::Workflow { name: service.into(), key: key.unwrap_or_default() }
+            }
+        };
+        payload::decode(&self.0.attach(lookup).await?.outcome?)
+    }
+
     /// An invocation's result, if it has finished.
     pub async fn output<O: DeserializeOwned>(
         &self,
@@ -109,7 +122,7 @@ impl Client {
         self.0.control(invocation, Control::Cancel).await
     }
 
-    /// Ends an invocation and its unfinished calls at once, with no cleaning up.
+    /// Ends an invocation at once, with no cleaning up, and its unfinished calls and sends too.
     pub async fn kill(&self, invocation: &InvocationId) -> Result<()> {
         self.0.control(invocation, Control::Kill).await
     }
@@ -185,6 +198,10 @@ pub(crate) trait Ingress: Send + Sync {
 /// The result of a finished invocation.
 #[derive(Clone)]
 pub(crate) struct Answer {
+    #[cfg_attr(
+        not(feature = "embedded"),
+        expect(dead_code, reason = "the embedded ingress passes it on")
+    )]
     pub id: Option<InvocationId>,
     pub outcome: Outcome,
 }

@@ -30,6 +30,8 @@ impl Context {
     }
 
     /// Starts a handler without waiting for it. Await the returned operation only for its id.
+    ///
+    /// Cancelling this invocation leaves that one alone. Killing this one kills it too.
     pub fn send<I, O>(&self, target: impl Into<Target<I, O>>, input: &I) -> Operation<InvocationId>
     where
         I: Serialize + 'static,

@@ -39,7 +39,7 @@ impl Transaction<'_> {
                 }
             }
             Command::Send { request, at } => {
-                let accepted = self.accept(request, *at, None)?;
+                let accepted = self.accept(request, *at, Some(number))?;
                 if let Err(error) = &accepted {
                     tracing::warn!("{} could not send to {}: {error}", me.address, request.address);
                 }
@@ -47,7 +47,7 @@ impl Transaction<'_> {
             }
             Command::Attach(id) => match self.record_of(Id::parse(id))? {
                 Some(other) => self.await_result(&other, number, handle),
-                None => self.complete(number, handle, Err(not_found(Some(id)))),
+                None => self.complete(number, handle, Err(not_found())),
             },
             Command::Cancel(id) => {
                 self.record_of(Id::parse(id))?.map_or(Ok(()), |other| self.cancel(other))

@@ -25,10 +25,13 @@ impl Ingress for Store {
         self.check(&request)?;
         self.await_answer(move |transaction| {
             Ok(match transaction.accept(&request, None, None)? {
-                Ok((_, Acceptance::PreviouslyAccepted)) if request.idempotency_key.is_none() => {
-                    Err(workflow_has_run())
+                Ok((earlier, Acceptance::PreviouslyAccepted))
+                    if request.idempotency_key.is_none() =>
+                {
+                    Err(Answer { id: Some(earlier.id.public()), outcome: Err(workflow_has_run()) })
                 }
-                accepted => accepted.map(|(record, _)| record),
+                Ok((record, _)) => Ok(record),
+                Err(error) => Err(Answer { id: None, outcome: Err(error) }),
             })
         })
         .await
@@ -44,15 +47,13 @@ impl Ingress for Store {
     }
 
     async fn attach(&self, lookup: Lookup) -> Result<Answer> {
-        self.await_answer(move |transaction| transaction.find_for_client(&lookup)).await
+        check_form(&lookup)?;
+        let missing = Answer { id: None, outcome: Err(not_found()) };
+        self.await_answer(move |transaction| Ok(transaction.find(&lookup)?.ok_or(missing))).await
     }
 
     async fn output(&self, lookup: Lookup) -> Result<Option<Answer>> {
-        self.ask(move |transaction| match transaction.find_for_client(&lookup)? {
-            Ok(record) => transaction.answer(&record).map(Ok),
-            Err(error) => Ok(Err(error)),
-        })
-        .await?
+        self.on_invocation(lookup, |transaction, record| transaction.answer(&record)).await
     }
 
     async fn complete_awakeable(&self, id: &str, outcome: Outcome) -> Result<()> {
@@ -66,12 +67,7 @@ impl Ingress for Store {
     }
 
     async fn control(&self, invocation: &InvocationId, control: Control) -> Result<()> {
-        let lookup = Lookup::Id(invocation.clone());
-        self.ask(move |transaction| {
-            let record = match transaction.find_for_client(&lookup)? {
-                Ok(record) => record,
-                Err(error) => return Ok(Err(error)),
-            };
+        let act = move |transaction: &mut Transaction<'_>, record: Record| {
             match (control, record.status) {
                 (_, Status::Finished) => {
                     return Ok(Err(Error::new(409, "the invocation has finished")));
@@ -82,8 +78,8 @@ impl Ingress for Store {
                 (Control::Resume, _) => {}
             }
             Ok(Ok(()))
-        })
-        .await?
+        };
+        self.on_invocation(Lookup::Id(invocation.clone()), act).await?
     }
 }
 
@@ -100,37 +96,46 @@ impl Store {
         }
     }
 
+    async fn on_invocation<T: Send + 'static>(
+        &self,
+        lookup: Lookup,
+        act: impl FnOnce(&mut Transaction<'_>, Record) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        check_form(&lookup)?;
+        let found = self.ask(move |transaction| {
+            transaction.find(&lookup)?.map(|record| act(transaction, record)).transpose()
+        });
+        found.await?.ok_or_else(not_found)
+    }
+
+    /// Waits for the invocation that `find` finds, unless that has an answer in its place.
     async fn await_answer(
         &self,
-        find: impl FnOnce(&mut Transaction<'_>) -> rusqlite::Result<Result<Record>> + Send + 'static,
+        find: impl FnOnce(&mut Transaction<'_>) -> rusqlite::Result<Result<Record, Answer>>
+        + Send
+        + 'static,
     ) -> Result<Answer> {
         let (watcher, finished) = oneshot::channel();
-        let already = self.ask(move |transaction| {
-            let record = match find(transaction)? {
-                Ok(record) => record,
-                Err(error) => return Ok(Err(error)),
-            };
-            if record.status != Status::Finished {
+        let already = self.ask(move |transaction| match find(transaction)? {
+            Ok(record) if record.status == Status::Finished => transaction.answer(&record),
+            Ok(record) => {
                 transaction.then(Action::Watch(record.id.number, watcher));
+                Ok(None)
             }
-            transaction.answer(&record).map(Ok)
+            Err(answer) => Ok(Some(answer)),
         });
-        match already.await?? {
+        match already.await? {
             Some(answer) => Ok(answer),
             None => finished.await.map_err(|_| stopped()),
         }
     }
 }
 
-impl Transaction<'_> {
-    fn find_for_client(&self, lookup: &Lookup) -> rusqlite::Result<Result<Record>> {
-        let id = match lookup {
-            Lookup::Id(id) if Id::parse(id).is_none() => {
-                return Ok(Err(Error::bad_request(format!("bad invocation id '{id}'"))));
-            }
-            Lookup::Id(id) => Some(id),
-            _ => None,
-        };
-        Ok(self.find(lookup)?.ok_or_else(|| not_found(id)))
+fn check_form(lookup: &Lookup) -> Result<()> {
+    match lookup {
+        Lookup::Id(id) if Id::parse(id).is_none() => {
+            Err(Error::bad_request(format!("bad invocation id '{id}'")))
+        }
+        _ => Ok(()),
     }
 }

@@ -21,7 +21,7 @@ use super::{
     transaction::{Action, Transaction, columns, outcome_at},
 };
 use crate::{
-    Error, InvocationId, InvocationInfo, Status,
+    Error, InvocationInfo, Status,
     client::{Acceptance, Answer, Lookup},
     handler::{Address, Kind, ServiceKind, Spec},
     journal::{self, CANCEL, Handle, Millis, Outcome, Request},
@@ -365,11 +365,8 @@ impl Transaction<'_> {
     }
 }
 
-pub(super) fn not_found(id: Option<&InvocationId>) -> Error {
-    Error::new(
-        404,
-        id.map_or("invocation not found".into(), |id| format!("invocation {id} not found")),
-    )
+pub(super) fn not_found() -> Error {
+    Error::new(404, "invocation not found")
 }
 
 impl ToSql for Status {

@@ -63,9 +63,14 @@ fn is_loopback(host: &Host<impl AsRef<str>>) -> bool {
     }
 }
 
+impl Error {
+    pub(crate) fn status(&self) -> StatusCode {
+        StatusCode::from_u16(self.code()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
+    }
+}
+
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
-        let status = StatusCode::from_u16(self.code()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        (status, Json(self)).into_response()
+        (self.status(), Json(self)).into_response()
     }
 }

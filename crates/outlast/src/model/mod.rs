@@ -73,6 +73,13 @@ pub struct Request<'a> {
     pub tools: &'a [ToolSpec],
 }
 
+impl<'a> Request<'a> {
+    /// A request with no instructions and no tools.
+    pub fn new(messages: &'a [Message]) -> Self {
+        Self { instructions: "", messages, tools: &[] }
+    }
+}
+
 /// One message of a conversation.
 #[derive(Clone, Debug)]
 pub enum Message {

@@ -11,7 +11,7 @@ use futures::{
 };
 use outlast_engine::Stop;
 
-use super::{Host, Turn, progress::Call};
+use super::{Host, Turn, counted, progress::Call};
 use crate::{
     ToolContext,
     tool::{self, CancelArguments, Kind, Sleep, ToolResult},
@@ -114,9 +114,10 @@ impl<H: Host> Turn<H> {
         let timer = self.ctx.sleep_until(call.at + duration);
         async move {
             match stop.unless_stopped(timer).await {
-                Some(Ok(())) => {
-                    ToolResult::succeeded(format!("Slept for {} seconds.", duration.as_secs()))
-                }
+                Some(Ok(())) => ToolResult::succeeded(format!(
+                    "Slept for {}.",
+                    counted(duration.as_secs(), "second")
+                )),
                 _ => ToolResult::cancelled(),
             }
         }

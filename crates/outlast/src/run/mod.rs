@@ -200,8 +200,10 @@ impl<H: Host> Turn<H> {
                 Ending::Interrupted { reason, response: Some(response) }
             }
             Halt::StepLimit => {
-                let reason =
-                    format!("The turn reached its limit of {} steps.", self.settings.max_steps);
+                let reason = format!(
+                    "The turn reached its limit of {}.",
+                    counted(self.settings.max_steps.into(), "step")
+                );
                 Ending::Stopped {
                     cause: StopCause::StepLimit,
                     response: self.sum_up(reason.clone()).await,
@@ -314,4 +316,8 @@ impl<H: Host> Turn<H> {
             self.host.store(mem::take(&mut self.unstored));
         }
     }
+}
+
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

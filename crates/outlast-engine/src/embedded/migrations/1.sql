@@ -10,7 +10,7 @@ CREATE TABLE invocations (
     kind TEXT NOT NULL,
     keep INTEGER NOT NULL,      -- how long the row outlives the invocation
     idempotency_key TEXT,       -- empty for the main handler of a workflow
-    caller INTEGER,             -- who awaits it as a call, until it finishes
+    caller INTEGER,             -- who called or sent it, until it finishes
     status TEXT NOT NULL,
     code INTEGER,               -- the result, or why it is parked
     value BLOB,
