@@ -30,6 +30,26 @@ install_python() {
   fi
 }
 
+# Copies the source, and makes edits to the copy, each given as FILE OLD NEW. Leaves the shell in
+# the copy, with a build directory of its own.
+enter_edited_copy() {
+  local copy=$OUTLAST_TEST_TOOLS/edited/source text
+  rm -rf "$copy"
+  mkdir -p "$copy"
+  cp -R Cargo.toml Cargo.lock README.md crates examples tests "$copy"
+  cd "$copy" || exit
+  while [ $# -gt 0 ]; do
+    text=$(<"$1")
+    [[ $text == *"$2"* ]] || {
+      echo "error: $1 no longer holds the text that this script edits: $2" >&2
+      exit 1
+    }
+    printf '%s\n' "${text%%"$2"*}$3${text#*"$2"}" >"$1"
+    shift 3
+  done
+  export CARGO_TARGET_DIR=$OUTLAST_TEST_TOOLS/edited/target
+}
+
 # Runs a command in a network that has only loopback. Restate looks online for a newer release at
 # every start, and no setting stops that.
 loopback_only() {

@@ -96,7 +96,7 @@ async fn fragments_become_the_calls_that_the_model_made() {
         "repeated header"
     );
     assert_eq!(
-        calls(json!([[0, "a", "pay", five], [0, "a", "pay", five]])).await,
+        calls(json!([[0, "a", "pay", five], [0, "a", "pay", "{ \"n\": 5 }"]])).await,
         one,
         "repeated call"
     );

@@ -18,6 +18,7 @@ on_every_backend!(
     a_steer_that_comes_too_late_opens_the_next_turn,
     cancelling_the_invocation_frees_the_agent,
     a_full_queue_refuses_and_changes_nothing,
+    large_messages_stop_counting_once_they_are_logged,
 );
 on_both_engines!(a_steer_stops_the_model_call, an_interrupt_stops_running_tools);
 
@@ -244,4 +245,18 @@ async fn a_full_queue_refuses_and_changes_nothing(backend: Backend) {
     first.say("Not interrupted.");
     assert_contains(world.model.next().await.last(), "Message 32");
     assert_eq!(world.story().await[1], "completed: Not interrupted.");
+}
+
+async fn large_messages_stop_counting_once_they_are_logged(backend: Backend) {
+    let world = World::start(backend).await;
+    let large = json!({ "message": "x".repeat(1 << 20) });
+    world.ask("Go").await;
+    let first = world.model.next().await;
+    for status in [200, 200, 429] {
+        assert_eq!(world.post("/Agent/a/ask", large.clone()).await.0, status);
+    }
+    first.say("First.");
+    world.model.next().await.call(&[("nap", "sleep", json!({ "durationSeconds": 3600 }))]);
+    world.model.next().await.say("Too early.");
+    assert_eq!(world.post("/Agent/a/ask", large).await.0, 200);
 }

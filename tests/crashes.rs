@@ -4,7 +4,9 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use crate::support::{Backend, assert_contains, eventually, outside::Request, world::World};
+use crate::support::{
+    Backend, assert_contains, eventually, outside::Request, process::outlast, world::World,
+};
 
 on_both_engines!(
     a_batch_goes_on_after_a_kill,
@@ -149,14 +151,8 @@ async fn a_waiting_turn_outlives_new_configuration(backend: Backend) {
         "instructions = 'Talk like a pirate.'",
     )
     .unwrap();
-    let mut serve =
-        crate::support::process::clean(crate::support::process::outlast(), world.directory.path());
-    serve
-        .args(world.serve.get_args())
-        .envs(world.serve.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    serve.env("AGENT_MODEL", "openai-compatible:newer").env("AGENT_MAX_STEPS", "1");
-    world.serve = serve;
-    world.crash_and_restart().await;
+    world.serve.env("AGENT_MODEL", "openai-compatible:newer").env("AGENT_MAX_STEPS", "1");
+    world.swap(&outlast()).await;
 
     world.steer("Mail Ann, and get up").await;
     let request = world.model.next().await;

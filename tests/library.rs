@@ -21,6 +21,7 @@ on_every_backend!(
 );
 on_both_engines!(
     a_background_result_discards_an_answer_that_missed_it,
+    a_cancellation_reaches_a_summary_and_the_code_beside_the_run,
     a_run_resumes_without_repeating_and_can_be_cancelled
 );
 
@@ -78,7 +79,7 @@ async fn results_of_every_kind_reach_the_model(backend: Backend) {
     let request = outside.model.next().await;
     assert_eq!([request.result("json"), request.result("empty")], [r#"{"total":1.5}"#, r#""""#]);
     assert_eq!(request.result("long"), "€".repeat(128_000) + "\n[5 more characters were left out]");
-    assert_contains(request.result("panics"), "panicked: boom");
+    assert_contains(request.result("panics"), "Outcome unknown: the step panicked: boom");
     assert_eq!(
         request.result("fails"),
         r#"{"code":"tool_failed","message":"disk on fire","status":"error"}"#
@@ -148,6 +149,24 @@ async fn a_run_resumes_without_repeating_and_can_be_cancelled(backend: Backend) 
     served.cancel(&run).await.unwrap();
     request.abandoned().await;
     assert_eq!(served.attach::<String>(&run).await, Err(Error::cancelled()));
+}
+
+async fn a_cancellation_reaches_a_summary_and_the_code_beside_the_run(backend: Backend) {
+    let outside = Outside::start();
+    let agent = builder(&outside).max_steps(1).build().unwrap();
+    let app = App::new(agent).bind(ASK, async |ctx: Context, agent: Agent, question| {
+        let (run, beside) = futures::join!(agent.run(&ctx, question), ctx.awakeable::<()>());
+        Ok(format!("{:?} {beside:?}", run.err()))
+    });
+    let served = Served::start(backend, app).await;
+    let run = served.send(ASK, &"Go".into()).await.unwrap();
+    outside.model.next().await.say("");
+    let _summary = outside.model.next().await;
+    served.cancel(&run).await.unwrap();
+    assert_eq!(
+        served.attach::<String>(&run).await.unwrap(),
+        "Some(cancelled (409)) Err(cancelled (409))"
+    );
 }
 
 #[tokio::test]

@@ -14,11 +14,16 @@
 mod support;
 
 mod bad_input;
+mod chaos;
 mod chat;
 mod command_line;
+mod continuing;
 mod controls;
 mod crashes;
 mod engine;
+mod housekeeping;
 mod interop;
 mod library;
+mod restate;
+mod simulation;
 mod turns;

@@ -10,7 +10,7 @@ use crate::support::{Backend, app::Served};
 on_every_backend!(
     cancellation_reaches_calls_and_allows_cleaning_up,
     a_kill_reaches_calls_and_sends,
-    a_handler_can_take_cancellation_over,
+    cancellation_leaves_shielded_operations_alone,
     an_invocation_that_has_not_started_just_ends,
 );
 
@@ -66,12 +66,13 @@ async fn a_kill_reaches_calls_and_sends(backend: Backend) {
     assert_eq!(effects.all(), ["asleep"]);
 }
 
-async fn a_handler_can_take_cancellation_over(backend: Backend) {
+async fn cancellation_leaves_shielded_operations_alone(backend: Backend) {
     let app = App::new(()).bind(RUN, async |ctx: Context, (), ()| {
-        let (cancelled, nap) = (ctx.cancelled(), ctx.sleep(Duration::from_millis(300)));
+        let (cancelled, nap) = (ctx.cancelled(), ctx.shielded().sleep(Duration::from_millis(300)));
         ctx.cancel(ctx.invocation_id());
-        cancelled.await?;
-        nap.await.map(|()| "finished in peace".to_owned())
+        let (told, exposed, nap) = futures::join!(cancelled, ctx.sleep(HOUR), nap);
+        assert_eq!((told, exposed), (Ok(()), Err(Error::cancelled())));
+        nap.map(|()| "finished in peace".to_owned())
     });
     assert_eq!(
         Served::start(backend, app).await.call(RUN, &()).await.unwrap(),

@@ -27,6 +27,7 @@ on_every_backend!(
     awakeables_are_completed_from_outside_or_inside,
     a_workflow_runs_once_and_shares_its_promises,
     misusing_state_fails_with_the_reason,
+    handlers_publish_their_schemas_and_metadata,
 );
 
 /// What steps have really done, as opposed to what was replayed.
@@ -305,6 +306,32 @@ async fn misusing_state_fails_with_the_reason(backend: Backend) {
         "cannot set `key`: the payload is too large",
     );
     assert_contains(served.call(RUN, &()).await.unwrap_err(), "a service has no state");
+}
+
+async fn handlers_publish_their_schemas_and_metadata(backend: Backend) {
+    const SHOW: Handler<bool, String> = Handler::new("Test", "show")
+        .describe("Shows it.")
+        .metadata(&[("tool", "show")])
+        .with_schemas()
+        .private();
+    let served =
+        Served::start(backend, lists().bind(SHOW, async |_, _, it| Ok(it.to_string()))).await;
+    let handlers = served.handlers().await.unwrap();
+    let names =
+        Vec::from_iter(handlers.iter().map(|it| (&*it.service, &*it.name, it.keyed, it.public)));
+    assert_eq!(
+        names,
+        [
+            ("List", "push", true, true),
+            ("List", "read", true, true),
+            ("Test", "show", false, false)
+        ]
+    );
+
+    let show = &handlers[2];
+    assert_eq!((show.description.as_deref(), &*show.metadata["tool"]), (Some("Shows it."), "show"));
+    assert_eq!(show.input_schema.as_ref().unwrap()["type"], "boolean");
+    assert_eq!(show.output_schema.as_ref().unwrap()["type"], "string");
 }
 
 #[tokio::test]

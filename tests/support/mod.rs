@@ -1,4 +1,5 @@
 pub mod app;
+pub mod jobs;
 pub mod outside;
 pub mod process;
 pub mod restate;

@@ -30,6 +30,15 @@ pub struct Outside {
 }
 
 impl Outside {
+    /// What points the service here.
+    pub fn variables(&self) -> [(&str, String); 4] {
+        [
+            ("AGENT_MODEL", "openai-compatible:scripted".into()),
+            ("OPENAI_COMPATIBLE_BASE_URL", format!("{}/v1", self.url)),
+            ("OPEN_METEO_BASE_URL", self.url.clone()),
+            ("MAIL_URL", format!("{}/mail", self.url)),
+        ]
+    }
     pub fn start() -> Self {
         let [(model, to_model), (weather, to_weather), (mail, to_mail)] =
             [(); 3].map(|()| Queue::new());

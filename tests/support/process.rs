@@ -68,6 +68,11 @@ pub fn example(name: &str) -> PathBuf {
     outlast().with_file_name("examples").join(name)
 }
 
+/// `own_tools`, as `scripts/test` has built it from a source whose loop issues other steps.
+pub fn next_version() -> PathBuf {
+    node_modules().with_file_name("next-version")
+}
+
 /// Where `scripts/test` has installed the npm packages.
 pub fn node_modules() -> PathBuf {
     let tools = env::var_os("OUTLAST_TEST_TOOLS").expect("run the tests with scripts/test");

@@ -11,7 +11,7 @@ use super::{
 };
 
 pub struct RestateServer {
-    process: Process,
+    pub process: Process,
     command: Command,
     _data: TempDir,
     pub ingress: String,
@@ -32,7 +32,29 @@ impl RestateServer {
         server
     }
 
-    pub fn launch(settings: &[(&str, &str)]) -> Self {
+    /// Three nodes, configured as docs/restate.md says.
+    pub async fn cluster() -> [Self; 3] {
+        let fabric = [(); 3].map(|()| free_address());
+        let addresses = json!(fabric.map(|address| format!("http://{address}"))).to_string();
+        let nodes = [0, 1, 2].map(|node| {
+            Self::launch(&[
+                ("RESTATE_CLUSTER_NAME", "outlast"),
+                ("RESTATE_NODE_NAME", &format!("node-{node}")),
+                ("RESTATE_BIND_PORT", &fabric[node].port().to_string()),
+                ("RESTATE_ADVERTISED_ADDRESS", &format!("http://{}", fabric[node])),
+                ("RESTATE_DEFAULT_REPLICATION", "2"),
+                ("RESTATE_DEFAULT_NUM_PARTITIONS", "3"),
+                ("RESTATE_AUTO_PROVISION", &(node == 0).to_string()),
+                ("RESTATE_METADATA_CLIENT__ADDRESSES", &addresses),
+            ])
+        });
+        for node in &nodes {
+            node.ready_for_calls().await;
+        }
+        nodes
+    }
+
+    fn launch(settings: &[(&str, &str)]) -> Self {
         assert_no_network();
         let os = consts::OS.replace("macos", "darwin");
         let arch = consts::ARCH.replace("x86_64", "x64").replace("aarch64", "arm64");
@@ -72,8 +94,19 @@ impl RestateServer {
         .await;
     }
 
-    pub fn kill(&mut self) {
-        self.process.kill();
+    /// The partitions start a moment after the admin API.
+    pub async fn ready_for_calls(&self) {
+        let query = json!({ "query": "SELECT count(*) FROM sys_invocation" });
+        let ask = || {
+            http()
+                .post(format!("{}/query", self.admin))
+                .header("accept", "application/json")
+                .json(&query)
+        };
+        eventually(async || {
+            ask().send().await.ok()?.json::<Value>().await.ok()?.get("rows").map(drop)
+        })
+        .await;
     }
 
     pub fn restart(&mut self) {

@@ -24,7 +24,7 @@ pub struct World {
     backend: Backend,
     /// The flags that say where the service is.
     location: Vec<String>,
-    outside: Outside,
+    pub outside: Outside,
 }
 
 impl World {
@@ -66,10 +66,7 @@ impl World {
         serve
             .args(["serve", "--data", "data", "--listen", &listen])
             .args(&location)
-            .env("AGENT_MODEL", "openai-compatible:scripted")
-            .env("OPENAI_COMPATIBLE_BASE_URL", format!("{}/v1", outside.url))
-            .env("OPEN_METEO_BASE_URL", &outside.url)
-            .env("MAIL_URL", format!("{}/mail", outside.url));
+            .envs(outside.variables());
         configure(&mut serve);
 
         let (process, api) = (Process::start(&mut serve), format!("http://{listen}"));
@@ -99,6 +96,15 @@ impl World {
         self.process.kill();
         self.process = Process::start(&mut self.serve);
         self.ready().await;
+    }
+
+    /// `kill -9`, and start another binary with the same settings.
+    pub async fn swap(&mut self, program: &Path) {
+        let mut serve = clean(program, self.directory.path());
+        let variables = self.serve.get_envs().filter_map(|(name, value)| Some((name, value?)));
+        serve.args(self.serve.get_args()).envs(variables);
+        self.serve = serve;
+        self.crash_and_restart().await;
     }
 
     pub fn client(&self) -> Client {

@@ -129,10 +129,6 @@ pub(crate) fn millis(time: SystemTime) -> Millis {
     after(0, since_epoch)
 }
 
-pub(crate) fn now() -> Millis {
-    millis(SystemTime::now())
-}
-
 pub(crate) fn after(start: Millis, delay: Duration) -> Millis {
     let delay = Millis::try_from(delay.as_millis()).unwrap_or(LATEST);
     start.saturating_add(delay).min(LATEST)

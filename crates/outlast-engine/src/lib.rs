@@ -35,6 +35,7 @@ compile_error!("enable at least one engine: the feature `embedded` or `restate`"
 
 mod app;
 mod client;
+mod clock;
 mod context;
 #[cfg(feature = "embedded")]
 mod embedded;
@@ -51,10 +52,11 @@ mod retry;
 mod side_store;
 
 pub use app::App;
-pub use client::{Client, InvocationInfo, Status};
+pub use client::{Client, HandlerInfo, InvocationInfo, Status};
+pub use clock::Clock;
 pub use context::{Awakeable, Call, Context, Step, Stop, Task, join, race};
 #[cfg(feature = "embedded")]
-pub use embedded::Embedded;
+pub use embedded::{Embedded, Simulation};
 pub use engine::{Engine, Running, shutdown_signal, variable};
 pub use error::{Error, Result};
 pub use executor::Operation;

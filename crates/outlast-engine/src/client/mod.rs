@@ -1,6 +1,7 @@
 //! Calling handlers from outside any handler.
 
 mod api;
+mod handlers;
 mod remote;
 mod restate_admin;
 
@@ -10,6 +11,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 pub(crate) use self::api::Api;
+pub use self::handlers::HandlerInfo;
 use self::remote::Remote;
 use crate::{
     Error, InvocationId, Result, Target,
@@ -112,6 +114,11 @@ impl Client {
         self.0.complete_awakeable(id, Err(Error::internal(reason))).await
     }
 
+    /// Every handler that is served, sorted by service and name.
+    pub async fn handlers(&self) -> Result<Vec<HandlerInfo>> {
+        self.0.handlers().await.map(handlers::tidy)
+    }
+
     /// Up to `limit` invocations that have not finished, oldest first.
     pub async fn invocations(&self, limit: u32) -> Result<Vec<InvocationInfo>> {
         self.0.invocations(limit).await
@@ -191,6 +198,7 @@ pub(crate) trait Ingress: Send + Sync {
     async fn attach(&self, lookup: Lookup) -> Result<Answer>;
     async fn output(&self, lookup: Lookup) -> Result<Option<Answer>>;
     async fn complete_awakeable(&self, id: &str, outcome: Outcome) -> Result<()>;
+    async fn handlers(&self) -> Result<Vec<HandlerInfo>>;
     async fn invocations(&self, limit: u32) -> Result<Vec<InvocationInfo>>;
     async fn control(&self, invocation: &InvocationId, control: Control) -> Result<()>;
 }

@@ -5,7 +5,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use reqwest::{Method, RequestBuilder, header::CONTENT_TYPE};
 
-use super::{Answer, Api, Control, Ingress, InvocationInfo, Lookup, Sent, restate_admin};
+use super::{
+    Answer, Api, Control, HandlerInfo, Ingress, InvocationInfo, Lookup, Sent, handlers::Listing,
+    restate_admin,
+};
 use crate::{
     Error, InvocationId, Result,
     handler::Address,
@@ -105,6 +108,15 @@ impl Ingress for Remote {
             Err(error) => post("reject")?.body(error.message().to_owned()),
         };
         self.ingress.fetch(http).await.map(drop)
+    }
+
+    async fn handlers(&self) -> Result<Vec<HandlerInfo>> {
+        if let Some(admin) = &self.admin {
+            let listing = admin.fetch(admin.request(Method::GET, ["services"])?).await?;
+            return payload::decode(&listing).map(Listing::handlers);
+        }
+        let http = self.ingress.request(Method::GET, ["restate", "admin", "handlers"])?;
+        payload::decode(&self.embedded_admin(http).await?)
     }
 
     async fn invocations(&self, limit: u32) -> Result<Vec<InvocationInfo>> {

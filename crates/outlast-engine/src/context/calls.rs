@@ -25,7 +25,7 @@ impl Context {
         I: Serialize + 'static,
         O: DeserializeOwned,
     {
-        let ticket = self.attempt.issue(target.into().request(input).map(Command::Call));
+        let ticket = self.command(target.into().request(input).map(Command::Call));
         Call { result: self.operation(ticket.result), id: self.operation(ticket.accepted) }
     }
 
@@ -49,7 +49,7 @@ impl Context {
     where
         I: Serialize + 'static,
     {
-        self.send_at(Some(journal::after(journal::now(), delay)), target.into(), input)
+        self.send_at(Some(journal::after(self.clock().millis(), delay)), target.into(), input)
     }
 
     fn send_at<I, O>(
@@ -62,7 +62,7 @@ impl Context {
         I: Serialize + 'static,
     {
         let command = target.request(input).map(|request| Command::Send { request, at });
-        self.operation(self.attempt.issue(command).accepted)
+        self.operation(self.command(command).accepted)
     }
 
     /// Waits for the result of any invocation. It fails with 404 if that result has expired.
@@ -73,7 +73,7 @@ impl Context {
 
     /// Asks an invocation to stop. Nothing happens if it has finished.
     pub fn cancel(&self, invocation: &InvocationId) {
-        self.attempt.issue(Ok(Command::Cancel(invocation.clone())));
+        self.command(Ok(Command::Cancel(invocation.clone())));
     }
 }
 

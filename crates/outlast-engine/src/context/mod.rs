@@ -24,9 +24,9 @@ pub use self::{
     tasks::{Task, join, race},
 };
 use crate::{
-    InvocationId, Operation, Result,
+    Clock, InvocationId, Operation, Result,
     executor::Attempt,
-    journal::{self, Command, Handle},
+    journal::{self, Command, Handle, Ticket},
     payload,
     side_store::Shelves,
 };
@@ -39,11 +39,12 @@ use crate::{
 #[derive(Clone)]
 pub struct Context {
     attempt: Arc<Attempt>,
+    shielded: bool,
 }
 
 impl Context {
     pub(crate) fn new(attempt: Arc<Attempt>) -> Self {
-        Self { attempt }
+        Self { attempt, shielded: false }
     }
 
     /// The id of this call.
@@ -63,7 +64,13 @@ impl Context {
 
     /// The time, as it was when this line first ran.
     pub fn now(&self) -> Operation<SystemTime> {
-        self.step("now", async { Ok(SystemTime::now()) })
+        let clock = self.clock();
+        self.step("now", async move { Ok(clock.now()) })
+    }
+
+    /// The clock, to move into a step.
+    pub fn clock(&self) -> Clock {
+        self.attempt.clock
     }
 
     /// A random value that is the same in every replay. It is not secret.
@@ -78,7 +85,7 @@ impl Context {
     /// Waits, for any length of time. A long wait holds no memory and needs no process.
     #[must_use = "a sleep does nothing unless it is awaited"]
     pub fn sleep(&self, time: Duration) -> Operation<()> {
-        self.issue(Ok(Command::Sleep { until: journal::after(journal::now(), time) }))
+        self.issue(Ok(Command::Sleep { until: journal::after(self.clock().millis(), time) }))
     }
 
     /// Waits until a time, which may have passed.
@@ -87,11 +94,17 @@ impl Context {
         self.issue(Ok(Command::Sleep { until: journal::millis(time) }))
     }
 
-    /// Completes when this invocation is cancelled.
+    /// A context whose operations cancellation leaves alone.
     ///
-    /// Cancellation normally cancels the calls in flight and fails everything awaited with
-    /// [`Error::cancelled`](crate::Error::cancelled). While the handler holds this operation,
-    /// none of that happens: it is told, and winds down its own way.
+    /// Cancellation normally cancels the calls in flight, and fails everything awaited with
+    /// [`Error::cancelled`](crate::Error::cancelled). Code that would rather wind down its own way
+    /// uses this, and watches [`cancelled`](Self::cancelled).
+    #[must_use]
+    pub fn shielded(&self) -> Self {
+        Self { attempt: self.attempt.clone(), shielded: true }
+    }
+
+    /// Completes when this invocation is cancelled, unless that has happened already.
     #[must_use]
     pub fn cancelled(&self) -> Operation<()> {
         self.operation(Some(self.attempt.listen_for_cancellation()))
@@ -101,8 +114,12 @@ impl Context {
         self.attempt.shelves.clone()
     }
 
+    fn command(&self, command: Result<Command>) -> Ticket {
+        self.attempt.issue(command, self.shielded)
+    }
+
     fn issue<T: DeserializeOwned>(&self, command: Result<Command>) -> Operation<T> {
-        self.operation(self.attempt.issue(command).result)
+        self.operation(self.command(command).result)
     }
 
     fn operation<T: DeserializeOwned>(&self, handle: Option<Handle>) -> Operation<T> {

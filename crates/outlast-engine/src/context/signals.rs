@@ -24,7 +24,7 @@ impl Context {
     ) -> impl Future<Output = Result<T>> + Unpin + use<T> {
         let mut signals = self.attempt.signals.lock();
         let signal = signals.entry(name.to_owned()).or_insert_with(|| {
-            let ticket = self.attempt.issue(Ok(Command::AwaitSignal { name: name.to_owned() }));
+            let ticket = self.command(Ok(Command::AwaitSignal { name: name.to_owned() }));
             Operation::new(self.attempt.clone(), ticket.result, Ok).shared()
         });
         signal.clone().map(|json| payload::decode(&json?))
@@ -33,12 +33,12 @@ impl Context {
     /// Sends a signal. It is dropped if `to` has finished, and may be if it has yet to start.
     pub fn send_signal(&self, to: &InvocationId, name: impl Into<String>, value: &impl Serialize) {
         let (to, name) = (to.clone(), name.into());
-        self.attempt.issue(payload::encode(value).map(|value| Command::Signal { to, name, value }));
+        self.command(payload::encode(value).map(|value| Command::Signal { to, name, value }));
     }
 
     /// Makes something to wait for that anyone who is given its id can complete, even over HTTP.
     pub fn awakeable<T: DeserializeOwned>(&self) -> Awakeable<T> {
-        let ticket = self.attempt.issue(Ok(Command::Awakeable));
+        let ticket = self.command(Ok(Command::Awakeable));
         Awakeable {
             id: ticket.awakeable_id.unwrap_or_default(),
             result: self.operation(ticket.result),
@@ -48,12 +48,12 @@ impl Context {
     /// Completes an awakeable with a value. The first completion wins.
     pub fn resolve_awakeable(&self, id: impl Into<String>, value: &impl Serialize) {
         let command = |value| Command::CompleteAwakeable { id: id.into(), outcome: Ok(value) };
-        self.attempt.issue(payload::encode(value).map(command));
+        self.command(payload::encode(value).map(command));
     }
 
     /// Completes an awakeable with an error.
     pub fn reject_awakeable(&self, id: impl Into<String>, error: Error) {
-        self.attempt.issue(Ok(Command::CompleteAwakeable { id: id.into(), outcome: Err(error) }));
+        self.command(Ok(Command::CompleteAwakeable { id: id.into(), outcome: Err(error) }));
     }
 
     /// Waits for one of this workflow's promises.
@@ -69,7 +69,7 @@ impl Context {
         name: impl Into<String>,
     ) -> Operation<Option<T>> {
         let command = self.in_workflow().map(|()| Command::PeekPromise { name: name.into() });
-        self.optional(self.attempt.issue(command).result)
+        self.optional(self.command(command).result)
     }
 
     /// Gives a promise its value. This fails with 409 if it was completed before.

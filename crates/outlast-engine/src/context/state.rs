@@ -18,7 +18,7 @@ impl Context {
     #[must_use]
     pub fn get<T: DeserializeOwned>(&self, key: impl Into<String>) -> Operation<Option<T>> {
         let command = self.readable().map(|()| Command::Get { key: key.into() });
-        self.optional(self.attempt.issue(command).result)
+        self.optional(self.command(command).result)
     }
 
     /// Lists the keys that have a value, sorted.
@@ -67,6 +67,6 @@ impl Context {
             true => Ok(()),
             false => Err(Error::internal("a shared handler cannot write state")),
         };
-        self.attempt.issue(self.readable().and(allowed).and(command));
+        self.command(self.readable().and(allowed).and(command));
     }
 }

@@ -24,7 +24,7 @@ impl Context {
         W: Future<Output = Result<T>> + Send + 'static,
     {
         let work = work.map(|result| payload::encode(&result?));
-        self.operation(self.attempt.issue_step(name.into(), work.boxed()))
+        self.operation(self.attempt.issue_step(name.into(), work.boxed(), self.shielded))
     }
 
     /// A step that can be asked to finish early, and still returns a result.

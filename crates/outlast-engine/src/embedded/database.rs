@@ -3,8 +3,10 @@
 use std::{
     fs::{self, DirBuilder, File, TryLockError},
     path::Path,
+    sync::Arc,
 };
 
+use parking_lot::Mutex;
 use rusqlite::{Connection, OpenFlags};
 use rusqlite_migration::{M, Migrations};
 
@@ -15,10 +17,11 @@ const FILE: &str = "outlast.db";
 /// The format version is the number of these. A released one is never edited.
 const MIGRATIONS: &[M<'_>] = &[M::up(include_str!("migrations/1.sql"))];
 
+#[derive(Clone)]
 pub(super) struct Database {
-    pub connection: Connection,
+    pub connection: Arc<Mutex<Connection>>,
     /// The system releases this however the process ends.
-    _lock: File,
+    _lock: Option<Arc<File>>,
 }
 
 impl Database {
@@ -31,31 +34,34 @@ impl Database {
                     "another process is using it; stop that one, or choose another directory",
                 )),
                 Err(TryLockError::Error(error)) => Err(error.into()),
-                Ok(()) => Ok(Self { connection: connect(&directory.join(FILE))?, _lock: lock }),
+                Ok(()) => Self::prepare(Connection::open(directory.join(FILE))?, Some(lock)),
             }
         };
         open().map_err(|error| {
             error.context(format_args!("cannot open the data directory {}", directory.display()))
         })
     }
-}
 
-fn connect(file: &Path) -> Result<Connection> {
-    let mut connection = Connection::open(file)?;
-    let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    if version as usize > MIGRATIONS.len() {
-        return Err(Error::internal(format!(
-            "it is in format {version}, and this version of Outlast reads up to format {}; upgrade Outlast",
-            MIGRATIONS.len()
-        )));
+    pub fn in_memory() -> Result<Self> {
+        Self::prepare(Connection::open_in_memory()?, None)
     }
-    // Apple's fsync stops at the drive's cache unless `fullfsync` is on. Elsewhere that does nothing.
-    connection.execute_batch(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON",
-    )?;
-    connection.set_prepared_statement_cache_capacity(64);
-    Migrations::from_slice(MIGRATIONS).to_latest(&mut connection)?;
-    Ok(connection)
+
+    fn prepare(mut connection: Connection, lock: Option<File>) -> Result<Self> {
+        let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+        if version as usize > MIGRATIONS.len() {
+            return Err(Error::internal(format!(
+                "it is in format {version}, and this version of Outlast reads up to format {}; upgrade Outlast",
+                MIGRATIONS.len()
+            )));
+        }
+        // Apple's fsync stops at the drive's cache unless `fullfsync` is on. Elsewhere that does nothing.
+        connection.execute_batch(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON",
+        )?;
+        connection.set_prepared_statement_cache_capacity(64);
+        Migrations::from_slice(MIGRATIONS).to_latest(&mut connection)?;
+        Ok(Self { connection: Arc::new(Mutex::new(connection)), _lock: lock.map(Arc::new) })
+    }
 }
 
 pub(super) fn backup(from: &Path, to: &Path) -> Result<()> {

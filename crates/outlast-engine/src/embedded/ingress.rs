@@ -9,13 +9,13 @@ use super::{
     commands::workflow_has_run,
     ids::Id,
     invocations::{Record, not_found},
+    store::{Store, stopped},
     transaction::{Action, Transaction},
-    writer::{Store, stopped},
 };
 use crate::{
-    Error, InvocationId, InvocationInfo, Result, Status,
+    Error, HandlerInfo, InvocationId, InvocationInfo, Result, Status,
     client::{Acceptance, Answer, Control, Ingress, Lookup, Sent},
-    handler::{Address, Kind},
+    handler::{Address, Kind, Spec},
     journal::{self, Outcome, Request},
 };
 
@@ -60,6 +60,11 @@ impl Ingress for Store {
         let (owner, index) = Id::parse_awakeable(id)
             .ok_or_else(|| Error::bad_request(format!("bad awakeable id '{id}'")))?;
         self.ask(move |transaction| transaction.complete_awakeable(owner, index, outcome)).await
+    }
+
+    async fn handlers(&self) -> Result<Vec<HandlerInfo>> {
+        let bound = self.services.0.values().flat_map(|service| service.handlers.values());
+        Ok(bound.map(|bound| describe(&bound.spec)).collect())
     }
 
     async fn invocations(&self, limit: u32) -> Result<Vec<InvocationInfo>> {
@@ -128,6 +133,21 @@ impl Store {
             Some(answer) => Ok(answer),
             None => finished.await.map_err(|_| stopped()),
         }
+    }
+}
+
+fn describe(spec: &Spec) -> HandlerInfo {
+    let schemas = spec.schemas.map(|schemas| schemas().map(|schema| Some(schema.to_value())));
+    let [input_schema, output_schema] = schemas.unwrap_or_default();
+    HandlerInfo {
+        service: spec.service.into(),
+        name: spec.name.into(),
+        keyed: spec.kind != Kind::Service,
+        public: !spec.private,
+        description: spec.description.map(Into::into),
+        metadata: spec.metadata.iter().map(|&(name, value)| (name.into(), value.into())).collect(),
+        input_schema,
+        output_schema,
     }
 }
 

@@ -13,7 +13,9 @@ mod journal;
 mod promises;
 mod recovery;
 mod routes;
+mod simulation;
 mod state;
+mod store;
 mod timers;
 mod transaction;
 mod writer;
@@ -26,9 +28,10 @@ use std::{
 
 use futures::FutureExt;
 
-use self::{database::Database, writer::Store};
+use self::database::Database;
+pub use self::simulation::Simulation;
 use crate::{
-    Client, Engine, Result, Running,
+    Client, Clock, Engine, Error, Result, Running,
     app::Services,
     executor::Attempts,
     http::{Access, Listener},
@@ -39,15 +42,24 @@ use crate::{
 /// One process owns the directory at a time. To run on several machines, use Restate.
 #[must_use]
 pub struct Embedded {
-    directory: PathBuf,
+    storage: Storage,
     ingress: Option<SocketAddr>,
     token: Option<String>,
+}
+
+enum Storage {
+    Directory(PathBuf),
+    Simulated(Simulation),
 }
 
 impl Embedded {
     /// An engine on `directory`, which is made if need be. It opens no port unless told to.
     pub fn new(directory: impl Into<PathBuf>) -> Self {
-        Self { directory: directory.into(), ingress: None, token: None }
+        Self::on(Storage::Directory(directory.into()))
+    }
+
+    fn on(storage: Storage) -> Self {
+        Self { storage, ingress: None, token: None }
     }
 
     /// Answers Restate's ingress routes on `address`. Beyond loopback this needs a token.
@@ -65,18 +77,26 @@ impl Embedded {
     /// Copies the database, as it is at one moment, into the new data directory `to`. The engine
     /// may be running meanwhile. This blocks.
     pub fn backup(&self, to: &Path) -> Result<()> {
-        database::backup(&self.directory, to)
+        match &self.storage {
+            Storage::Directory(directory) => database::backup(directory, to),
+            Storage::Simulated(_) => Err(Error::internal("a simulation has no files")),
+        }
     }
 
     pub(crate) fn start(self, services: Services) -> Result<Running> {
         let access =
             self.ingress.map(|address| Access::new(address, self.token.as_deref())).transpose()?;
-        let database = Database::open(&self.directory)?;
+        let (database, clock, simulation) = match self.storage {
+            Storage::Directory(directory) => (Database::open(&directory)?, Clock::default(), None),
+            Storage::Simulated(simulation) => {
+                (simulation.database.clone(), simulation.clock, Some(simulation))
+            }
+        };
         let listener =
             self.ingress.map(|address| Listener::bind("ingress address", address)).transpose()?;
 
-        let attempts = Attempts::default();
-        let (store, closed) = Store::start(database, Arc::new(services), attempts.clone())?;
+        let attempts = Attempts::new(clock);
+        let (store, closed) = writer::start(database, simulation, services, attempts.clone())?;
         let server = (listener.zip(access))
             .map(|(listener, access)| listener.serve(access.guard(routes::router(store.clone()))));
         Ok(Running { client: Client(Arc::new(store)), attempts, server, close: closed.boxed() })

@@ -14,7 +14,7 @@ use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::writer::Store;
+use super::store::Store;
 use crate::{
     Error, MAX_PAYLOAD_BYTES, Result,
     client::{Answer, Control, Ingress, Lookup},
@@ -214,6 +214,10 @@ async fn administer(store: &Store, rest: &[&str], incoming: Incoming) -> Result<
         [Control::Cancel, Control::Kill, Control::Resume].into_iter().find(|c| c.as_str() == action)
     };
     match rest {
+        ["handlers"] => {
+            incoming.allow(&[Method::GET])?;
+            Ok(Json(store.handlers().await?).into_response())
+        }
         ["invocations"] => {
             incoming.allow(&[Method::GET])?;
             let rows = store.invocations(incoming.options.limit.unwrap_or(100)).await?;

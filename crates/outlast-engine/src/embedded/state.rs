@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use rusqlite::Result;
 
-use super::{invocations::Record, transaction::Transaction, writer::Store};
+use super::{invocations::Record, store::Store, transaction::Transaction};
 use crate::side_store::{self, Shelves};
 
 /// The values of one key.

@@ -9,13 +9,12 @@ use tokio::sync::oneshot;
 use super::{
     ids::Number,
     journal::{Completion, Start},
-    writer::Memory,
 };
 use crate::{
     Error,
     app::Services,
     client::Answer,
-    journal::{self, Millis, Outcome},
+    journal::{Millis, Outcome},
 };
 
 pub(super) struct Transaction<'a> {
@@ -24,6 +23,13 @@ pub(super) struct Transaction<'a> {
     pub memory: Memory,
     pub now: Millis,
     actions: Vec<Action>,
+}
+
+/// What the writer remembers between transactions, to save it a query.
+#[derive(Clone, Copy)]
+pub(super) struct Memory {
+    pub last_number: Number,
+    pub next_timer: Option<Millis>,
 }
 
 pub(super) enum Action {
@@ -40,9 +46,9 @@ impl<'a> Transaction<'a> {
         connection: &'a Connection,
         services: &'a Services,
         memory: Memory,
+        now: Millis,
     ) -> Result<Self> {
-        let transaction =
-            Self { connection, services, memory, now: journal::now(), actions: Vec::new() };
+        let transaction = Self { connection, services, memory, now, actions: Vec::new() };
         transaction.execute("BEGIN IMMEDIATE", [])?;
         Ok(transaction)
     }

@@ -1,27 +1,27 @@
-//! The thread that owns the database: gather work, apply it, commit, then act.
+//! The one writer of the database: gather work, apply it, commit, then act.
 
-use std::{
-    collections::HashMap,
-    mem,
-    sync::{Arc, mpsc},
-    thread,
-    time::Duration,
+use std::{collections::HashMap, mem, sync::Arc, thread, time::Duration};
+
+use tokio::{
+    runtime,
+    sync::{
+        mpsc::{UnboundedReceiver, UnboundedSender},
+        oneshot,
+    },
+    time::{sleep, timeout},
 };
-
-use tokio::sync::{mpsc::UnboundedSender, oneshot};
 
 use super::{
+    Simulation,
     database::Database,
     ids::Number,
+    invocations,
     journal::{Completion, SqliteJournal},
-    transaction::{Action, Transaction},
+    store::{Applied, Store, Work},
+    transaction::{Action, Memory, Transaction},
 };
 use crate::{
-    Error, Result,
-    app::Services,
-    client::Answer,
-    executor::Attempts,
-    journal::{self, Millis},
+    Error, Result, app::Services, client::Answer, executor::Attempts, journal::since_epoch,
 };
 
 /// Bounds the time that a commit keeps its first piece of work waiting.
@@ -30,134 +30,94 @@ const MAX_GROUP: usize = 1024;
 const LONGEST_NAP: Duration = Duration::from_secs(60);
 const RETRY_FAILED_COMMIT: Duration = Duration::from_millis(250);
 
-/// A way to give the writer work.
-#[derive(Clone)]
-pub(super) struct Store {
-    pub services: Arc<Services>,
-    work: mpsc::Sender<Work>,
-}
-
-type Applied = rusqlite::Result<()>;
-
-enum Work {
-    /// From an attempt, which cannot go on without it. It is tried until it commits.
-    Write(Box<dyn Fn(&mut Transaction<'_>) -> Applied + Send>),
-    /// From a client, who is told if it does not commit.
-    Ask(Box<dyn FnOnce(&mut Transaction<'_>) -> Applied + Send>, oneshot::Sender<Error>),
-    Stop {
-        cleanly: bool,
-    },
-}
-
-impl Store {
-    /// Starts the writer. Awaiting the future stops it; dropping that stops it as a crash would.
-    pub fn start(
-        database: Database,
-        services: Arc<Services>,
-        attempts: Attempts,
-    ) -> Result<(Self, impl Future<Output = ()>)> {
-        struct StopOnDrop(Store);
-        impl Drop for StopOnDrop {
-            fn drop(&mut self) {
-                self.0.submit(Work::Stop { cleanly: false });
-            }
-        }
-
-        let (work, queue) = mpsc::channel();
-        let store = Self { services, work };
-        let last_number = super::invocations::last_number(&database.connection)?;
-        let writer = Writer {
-            database,
-            memory: Memory { last_number, next_timer: Some(0) },
-            actor: Actor {
-                store: store.clone(),
-                attempts,
-                runtime: tokio::runtime::Handle::current(),
-                live: HashMap::new(),
-                watchers: HashMap::new(),
-            },
-        };
-        store.write(|transaction| transaction.recover());
-        let (stopping, stopped) = oneshot::channel::<()>();
-        thread::Builder::new().name("outlast-writer".into()).spawn(move || {
-            writer.run(queue);
-            drop(stopping);
-        })?;
-
-        let guard = StopOnDrop(store.clone());
-        Ok((store, async move {
-            guard.0.submit(Work::Stop { cleanly: true });
-            let _ = stopped.await;
-        }))
-    }
-
-    pub fn write(&self, change: impl Fn(&mut Transaction<'_>) -> Applied + Send + 'static) {
-        self.submit(Work::Write(Box::new(change)));
-    }
-
-    /// Runs `change`, and returns what it returned once that is committed.
-    pub async fn ask<T: Send + 'static>(
-        &self,
-        change: impl FnOnce(&mut Transaction<'_>) -> rusqlite::Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let (reply, replied) = oneshot::channel();
-        let (fail, failed) = oneshot::channel();
-        let apply = move |transaction: &mut Transaction<'_>| {
-            let value = change(transaction)?;
-            transaction.then(Action::Reply(Box::new(move || drop(reply.send(value)))));
-            Ok(())
-        };
-        self.submit(Work::Ask(Box::new(apply), fail));
-        match replied.await {
-            Ok(value) => Ok(value),
-            Err(_) => Err(failed.await.unwrap_or_else(|_| stopped())),
+/// Starts the writer. Awaiting the future stops it cleanly; dropping that stops it as a crash would.
+pub(super) fn start(
+    database: Database,
+    simulation: Option<Simulation>,
+    services: Services,
+    attempts: Attempts,
+) -> Result<(Store, impl Future<Output = ()>)> {
+    struct StopOnDrop(Store);
+    impl Drop for StopOnDrop {
+        fn drop(&mut self) {
+            self.0.submit(Work::Stop);
         }
     }
 
-    fn submit(&self, work: Work) {
-        // Once the writer has stopped, work is lost just as it is in a crash.
-        let _ = self.work.send(work);
+    let (store, queue) = Store::new(services);
+    store.write(|transaction| transaction.recover());
+    let last_number = invocations::last_number(&database.connection.lock())?;
+    let actor = Actor {
+        store: store.clone(),
+        attempts,
+        runtime: runtime::Handle::current(),
+        live: HashMap::new(),
+        watchers: HashMap::new(),
+    };
+    let is_simulated = simulation.is_some();
+    let writer =
+        Writer { database, simulation, memory: Memory { last_number, next_timer: Some(0) }, actor };
+    let (stopping, stopped) = oneshot::channel::<()>();
+    let write = async move {
+        writer.run(queue).await;
+        drop(stopping);
+    };
+    if is_simulated {
+        tokio::spawn(write);
+    } else {
+        // SQLite blocks, so it gets a thread of its own.
+        let runtime = runtime::Builder::new_current_thread().enable_time().build()?;
+        thread::Builder::new()
+            .name("outlast-writer".into())
+            .spawn(move || runtime.block_on(write))?;
     }
-}
 
-pub(super) fn stopped() -> Error {
-    Error::new(503, "the engine is shutting down")
-}
-
-/// What the writer remembers between transactions, to save it a query.
-#[derive(Clone, Copy)]
-pub(super) struct Memory {
-    pub last_number: Number,
-    pub next_timer: Option<Millis>,
+    let guard = StopOnDrop(store.clone());
+    Ok((store, async move {
+        guard.0.write(|transaction| transaction.forgive_crashes());
+        drop(guard);
+        let _ = stopped.await;
+    }))
 }
 
 struct Writer {
     database: Database,
+    simulation: Option<Simulation>,
     memory: Memory,
     actor: Actor,
 }
 
+enum Failure {
+    Sqlite(rusqlite::Error),
+    SimulatedCrash,
+}
+
 impl Writer {
-    fn run(mut self, queue: mpsc::Receiver<Work>) {
+    async fn run(mut self, mut queue: UnboundedReceiver<Work>) {
         let mut group = Vec::new();
         let mut failing = false;
         loop {
             if failing {
-                thread::sleep(RETRY_FAILED_COMMIT);
-            } else {
-                group.extend(match self.memory.next_timer {
-                    Some(due) => queue.recv_timeout(time_until(due).min(LONGEST_NAP)).ok(),
-                    None => queue.recv().ok(),
-                });
+                sleep(RETRY_FAILED_COMMIT).await;
             }
-            group.extend(queue.try_iter().take(MAX_GROUP));
-            let stop = group.iter().any(|work| matches!(work, Work::Stop { .. }));
+            let patience =
+                if group.is_empty() { self.until_next_timer() } else { Some(Duration::ZERO) };
+            let gather = queue.recv_many(&mut group, MAX_GROUP);
+            match patience {
+                Some(patience) => drop(timeout(patience.min(LONGEST_NAP), gather).await),
+                None => drop(gather.await),
+            }
+            if group.is_empty() && self.until_next_timer() != Some(Duration::ZERO) {
+                continue;
+            }
+            let stop = group.iter().any(|work| matches!(work, Work::Stop));
             let committed = self.commit(&mut group);
             match (&committed, failing) {
-                (Ok(()), true) => tracing::info!("the database can be written again"),
-                (Err(error), false) => {
+                (Err(Failure::SimulatedCrash), _) => return self.actor.attempts.abandon(),
+                (Err(Failure::Sqlite(error)), false) => {
                     tracing::error!("cannot write to the database, and will keep trying: {error}")
                 }
+                (Ok(()), true) => tracing::info!("the database can be written again"),
                 _ => {}
             }
             failing = committed.is_err();
@@ -167,48 +127,60 @@ impl Writer {
         }
     }
 
+    fn until_next_timer(&self) -> Option<Duration> {
+        let now = since_epoch(self.actor.attempts.clock.millis());
+        self.memory.next_timer.map(|due| since_epoch(due).saturating_sub(now))
+    }
+
     /// Applies the group in one transaction. If that fails, what must be tried again stays in it.
-    fn commit(&mut self, group: &mut Vec<Work>) -> Applied {
-        let mut clients = Vec::new();
+    fn commit(&mut self, group: &mut Vec<Work>) -> Result<(), Failure> {
+        let connection = self.database.connection.lock();
+        let now = self.actor.attempts.clock.millis();
         let mut begun =
-            Transaction::begin(&self.database.connection, &self.actor.store.services, self.memory);
+            Transaction::begin(&connection, &self.actor.store.services, self.memory, now);
+        let mut clients = Vec::new();
         for work in mem::take(group) {
-            let mut apply = |change: Box<dyn FnOnce(&mut Transaction<'_>) -> Applied + '_>| {
-                if let Some(error) =
-                    begun.as_mut().ok().and_then(|transaction| change(transaction).err())
-                {
-                    begun = Err(error);
-                }
-            };
             match work {
                 Work::Write(change) => {
-                    apply(Box::new(&change));
+                    begun = begun.and_then(|transaction| with(transaction, &change));
                     group.push(Work::Write(change));
                 }
                 Work::Ask(change, fail) => {
-                    apply(change);
+                    begun = begun.and_then(|transaction| with(transaction, change));
                     clients.push(fail);
                 }
-                Work::Stop { cleanly: true } => {
-                    apply(Box::new(|transaction| transaction.forgive_crashes()))
-                }
-                Work::Stop { cleanly: false } => {}
+                Work::Stop => {}
             }
         }
-        let (memory, actions) = begun.and_then(Transaction::commit).inspect_err(|error| {
+
+        self.crash_point()?;
+        let (memory, actions) = begun.and_then(Transaction::commit).map_err(|error| {
             for client in clients {
                 let _ = client.send(Error::new(503, format!("nothing was saved: {error}")));
             }
+            Failure::Sqlite(error)
         })?;
+        self.crash_point()?;
+
         group.clear();
         self.memory = memory;
         actions.into_iter().for_each(|action| self.actor.act(action));
         Ok(())
     }
+
+    fn crash_point(&self) -> Result<(), Failure> {
+        match self.simulation.as_ref().is_some_and(Simulation::crashes_here) {
+            true => Err(Failure::SimulatedCrash),
+            false => Ok(()),
+        }
+    }
 }
 
-fn time_until(due: Millis) -> Duration {
-    journal::since_epoch(due).saturating_sub(journal::since_epoch(journal::now()))
+fn with<'a>(
+    mut transaction: Transaction<'a>,
+    change: impl FnOnce(&mut Transaction<'_>) -> Applied,
+) -> rusqlite::Result<Transaction<'a>> {
+    change(&mut transaction).map(|()| transaction)
 }
 
 /// Does what committed transactions have decided.

@@ -15,7 +15,7 @@ use tokio::task::AbortHandle;
 
 use super::{Operation, wakeups::Wakeups};
 use crate::{
-    Error, InvocationId, Result,
+    Clock, Error, InvocationId, Result,
     handler::Spec,
     journal::{CANCEL, Command, Ending, Handle, Journal, Next, Outcome, Ticket},
     side_store::Shelves,
@@ -32,6 +32,7 @@ pub(crate) struct Invocation {
 pub(crate) struct Attempt {
     pub invocation: Invocation,
     pub spec: Spec,
+    pub clock: Clock,
     pub shelves: Arc<dyn Shelves>,
     pub random: Mutex<ChaCha8Rng>,
     /// One operation for each signal name, since Restate never suspends on a name awaited twice.
@@ -65,6 +66,8 @@ struct Slot {
     task: Option<AbortHandle>,
     /// For a call: the slot of the callee's id.
     accepted: Option<Handle>,
+    /// Cancellation leaves it alone.
+    shielded: bool,
 }
 
 impl Attempt {
@@ -73,12 +76,14 @@ impl Attempt {
         spec: Spec,
         journal: Box<dyn Journal>,
         shelves: Arc<dyn Shelves>,
+        clock: Clock,
     ) -> Self {
         let state = State { journal: Some(journal), awaited: [CANCEL].into(), ..State::default() };
         Self {
             random: Mutex::new(ChaCha8Rng::seed_from_u64(invocation.seed)),
             invocation,
             spec,
+            clock,
             shelves,
             signals: Mutex::default(),
             wakeups: Wakeups::new(),
@@ -88,7 +93,7 @@ impl Attempt {
 
     /// Issues a command and opens a slot for each of its completions. A command that could not be
     /// made fails the invocation.
-    pub fn issue(&self, command: Result<Command>) -> Ticket {
+    pub fn issue(&self, command: Result<Command>, shielded: bool) -> Ticket {
         let state = &mut *self.state.lock();
         let (Some(journal), None) = (&mut state.journal, &state.ending) else {
             return Ticket::default();
@@ -101,16 +106,23 @@ impl Attempt {
         });
         state.commands += 1;
         if let Some(accepted) = ticket.accepted {
-            state.slots.insert(accepted, Slot::default());
+            state.slots.insert(accepted, Slot { shielded, ..Slot::default() });
         }
         if let Some(result) = ticket.result {
-            state.slots.insert(result, Slot { accepted: ticket.accepted, ..Slot::default() });
+            state
+                .slots
+                .insert(result, Slot { accepted: ticket.accepted, shielded, ..Slot::default() });
         }
         ticket
     }
 
-    pub fn issue_step(&self, name: String, work: BoxFuture<'static, Outcome>) -> Option<Handle> {
-        let handle = self.issue(Ok(Command::Step { name })).result?;
+    pub fn issue_step(
+        &self,
+        name: String,
+        work: BoxFuture<'static, Outcome>,
+        shielded: bool,
+    ) -> Option<Handle> {
+        let handle = self.issue(Ok(Command::Step { name }), shielded).result?;
         let mut state = self.state.lock();
         state.awaited.insert(handle);
         state.slots.get_mut(&handle)?.work = Some(work);
@@ -221,25 +233,28 @@ impl Attempt {
         });
     }
 
-    /// Returns false if nobody is listening. An invocation is cancelled once at most.
-    pub(super) fn announce_cancellation(&self) -> bool {
+    /// An invocation is cancelled once at most.
+    pub(super) fn announce_cancellation(&self) {
         self.state.lock().awaited.remove(&CANCEL);
         let listeners = self.state.lock().cancel_listeners.clone();
         for &listener in listeners.iter().rev() {
             self.deliver(listener, Ok(Bytes::new()));
         }
-        !listeners.is_empty()
     }
 
     /// The slots that hold, or will hold, the ids of the calls in flight.
     pub(super) fn unfinished_calls(&self) -> Vec<Handle> {
         let state = self.state.lock();
-        let unfinished = state.slots.values().filter(|slot| slot.outcome.is_none());
+        let unfinished =
+            state.slots.values().filter(|slot| slot.outcome.is_none() && !slot.shielded);
         unfinished.filter_map(|slot| slot.accepted).collect()
     }
 
     pub(super) fn fail_awaited(&self, error: &Error) {
-        let awaited = self.state.lock().awaited.clone();
+        let state = self.state.lock();
+        let exposed = |handle: &Handle| state.slots.get(handle).is_some_and(|slot| !slot.shielded);
+        let awaited = Vec::from_iter(state.awaited.iter().copied().filter(exposed));
+        drop(state);
         for handle in awaited {
             self.deliver(handle, Err(error.clone()));
         }

@@ -28,7 +28,7 @@ use tokio_util::{
 pub(crate) use self::attempt::{Attempt, Invocation};
 pub use self::operation::Operation;
 use crate::{
-    Context, Error,
+    Clock, Context, Error,
     app::Bound,
     journal::{CANCEL, Command, Ending, Handle, Journal, Next, Outcome},
     payload,
@@ -36,14 +36,23 @@ use crate::{
 };
 
 /// What all the attempts of one process share.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(crate) struct Attempts {
+    pub clock: Clock,
     all: TaskTracker,
     steps: TaskTracker,
     stop: CancellationToken,
 }
 
 impl Attempts {
+    pub fn new(clock: Clock) -> Self {
+        Self {
+            clock,
+            all: TaskTracker::new(),
+            steps: TaskTracker::new(),
+            stop: CancellationToken::new(),
+        }
+    }
     pub fn start(
         &self,
         runtime: &tokio::runtime::Handle,
@@ -53,7 +62,8 @@ impl Attempts {
         shelves: Arc<dyn Shelves>,
     ) {
         let input = invocation.input.clone();
-        let attempt = Arc::new(Attempt::new(invocation, handler.spec, journal, shelves));
+        let attempt =
+            Arc::new(Attempt::new(invocation, handler.spec, journal, shelves, self.clock));
         let context = Context::new(attempt.clone());
         let executor = Executor {
             attempt,
@@ -182,11 +192,9 @@ impl Executor {
         });
     }
 
-    /// Tells whoever asked to be told. Failing that, cancels the calls in flight and fails every wait.
+    /// Cancels the calls in flight and fails every wait, apart from those that are shielded.
     async fn cancel(&mut self) -> Result<(), Ending> {
-        if self.attempt.announce_cancellation() {
-            return Ok(());
-        }
+        self.attempt.announce_cancellation();
         for accepted in self.attempt.unfinished_calls() {
             let id = match self.attempt.peek(accepted) {
                 Some(id) => id,
@@ -198,7 +206,7 @@ impl Executor {
                 }
             };
             if let Ok(id) = id.and_then(|id| payload::decode(&id)) {
-                self.attempt.wakeups.inside(|| self.attempt.issue(Ok(Command::Cancel(id))));
+                self.attempt.wakeups.inside(|| self.attempt.issue(Ok(Command::Cancel(id)), false));
             }
         }
         self.attempt.fail_awaited(&Error::cancelled());

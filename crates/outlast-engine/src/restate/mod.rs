@@ -16,8 +16,8 @@ use serde_json::json;
 
 use self::endpoint::Endpoint;
 use crate::{
-    Client, Engine, Error, Result, Retry, Running, app::Services, client::Api, executor::Attempts,
-    http::Listener, side_store::Shelves, variable,
+    Client, Clock, Engine, Error, Result, Retry, Running, app::Services, client::Api,
+    executor::Attempts, http::Listener, side_store::Shelves, variable,
 };
 
 /// About fifteen seconds, for a server that is starting at the same time.
@@ -129,7 +129,7 @@ impl Restate {
         let listener = Listener::bind("endpoint address", self.endpoint)?;
         let url =
             self.advertised.clone().unwrap_or_else(|| format!("http://{}", listener.address()));
-        let attempts = Attempts::default();
+        let attempts = Attempts::new(Clock::default());
         let endpoint = Endpoint {
             manifest: manifest::manifest(&services, self.streaming).to_string().into(),
             services,

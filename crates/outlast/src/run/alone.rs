@@ -15,7 +15,7 @@ pub(crate) async fn alone(ctx: &Context, agent: &Agent, text: String) -> Result<
     if text.trim().is_empty() {
         return Err(Error::bad_request("the message is empty"));
     }
-    let cancelled = ctx.cancelled();
+    let (ctx, cancelled) = (&ctx.shielded(), ctx.cancelled());
     let settings = Settings::record(ctx, agent).await?;
     let id = settings.fresh_id.clone();
     let mut turn = Turn::new(ctx, agent, settings, Alone, cancelled);
@@ -36,6 +36,8 @@ struct Alone;
 
 impl Host for Alone {
     fn store(&mut self, _: Vec<Record>) {}
+
+    async fn stored(&self) {}
 
     async fn woken(&mut self) {
         pending().await

@@ -9,11 +9,11 @@ use std::{
 use futures::{
     FutureExt, StreamExt, channel::oneshot, future::BoxFuture, stream::FuturesUnordered,
 };
-use outlast_engine::Stop;
+use outlast_engine::{Error, Stop};
 
 use super::{Host, Turn, counted, progress::Call};
 use crate::{
-    ToolContext,
+    ToolContext, ToolError,
     tool::{self, CancelArguments, Kind, Sleep, ToolResult},
 };
 
@@ -55,6 +55,11 @@ impl Calls {
 }
 
 impl<H: Host> Turn<H> {
+    pub(super) fn kind_of(&self, call: &Call) -> Kind {
+        // A tool that has since been removed may have been started, so its claim is checked.
+        self.settings.traits.get(&call.name).map_or(Kind::AtMostOnce, |traits| traits.kind)
+    }
+
     pub(super) fn goes_to_background(&self, call: &Call) -> bool {
         self.settings.traits.get(&call.name).is_some_and(|traits| match traits.kind {
             // A wrong duration is better refused now than in a note.
@@ -69,9 +74,7 @@ impl<H: Host> Turn<H> {
         if self.halt.is_some() {
             stop.request();
         }
-        // A tool that has since been removed may have been started, so its claim is checked.
-        let kind =
-            self.settings.traits.get(&call.name).map_or(Kind::AtMostOnce, |traits| traits.kind);
+        let kind = self.kind_of(&call);
         let work = match kind {
             Kind::AtMostOnce | Kind::SafeToRepeat => self.step(&call, kind, stop.clone()),
             Kind::Sleep => match Sleep::duration(&call.arguments) {
@@ -104,10 +107,11 @@ impl<H: Host> Turn<H> {
                 || tool.is_some_and(|tool| tool.traits.kind == Kind::AtMostOnce);
             Ok(tool::run_in_step(tool, cx, &arguments, needs_claim.then_some(claim), stop).await)
         });
-        step.map(|result| {
-            result.unwrap_or_else(|error| ToolResult::failed("tool_failed", error.message()))
-        })
-        .boxed()
+        let panicked = move |error: Error| match kind {
+            Kind::AtMostOnce => ToolError::outcome_unknown(error.message()).into(),
+            _ => ToolResult::failed("tool_failed", error.message()),
+        };
+        step.map(move |result| result.unwrap_or_else(panicked)).boxed()
     }
 
     fn sleep(&self, call: &Call, duration: Duration, stop: Stop) -> Work {

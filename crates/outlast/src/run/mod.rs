@@ -11,7 +11,12 @@ mod settings;
 mod think;
 mod view;
 
-use std::{future::pending, mem, sync::Arc, time::Duration};
+use std::{
+    future::pending,
+    mem,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use futures::{FutureExt, future::Fuse, select_biased};
 use outlast_engine::{Context, Error, Operation, Result};
@@ -26,8 +31,9 @@ use self::{
 use crate::{
     Agent,
     log::{Record, Replied, Verdict},
+    model::Reply,
     session::CallReport,
-    tool::ToolResult,
+    tool::{Kind, ToolResult},
 };
 
 const MAX_UNUSABLE_REPLIES: u32 = 3;
@@ -38,6 +44,9 @@ const KEEP_CLAIMS: Duration = Duration::from_hours(24);
 pub(crate) trait Host: Send {
     /// Stores records, all or none.
     fn store(&mut self, records: Vec<Record>);
+
+    /// Completes once all that was stored is durable.
+    fn stored(&self) -> impl Future<Output = ()> + Send;
 
     /// Completes when there may be mail. Dropping the future loses nothing.
     fn woken(&mut self) -> impl Future<Output = ()> + Send;
@@ -144,12 +153,7 @@ impl<H: Host> Turn<H> {
         match asked {
             Ok((mut reply, at)) => {
                 let verdict = self.judge(&mut reply);
-                self.record(Record::Replied(Box::new(Replied {
-                    step: self.progress.steps + 1,
-                    at,
-                    reply,
-                    verdict,
-                })));
+                self.record_reply(reply, at, verdict);
             }
             Err(_) if self.is_outdated() => {}
             Err(error) => self.halt(Halt::Failed(error.to_string())),
@@ -167,8 +171,11 @@ impl<H: Host> Turn<H> {
         for call in &background {
             self.record(Record::Returned { position: call.position, result: ToolResult::Pending });
         }
-        // A call is in the log before it can take effect.
         self.flush();
+        if background.iter().chain(&foreground).any(|call| self.kind_of(call) == Kind::AtMostOnce) {
+            // Whoever takes the turn on from its log must know of a call that may have taken effect.
+            self.host.stored().await;
+        }
         for call in background.into_iter().chain(foreground) {
             self.start(call);
         }
@@ -189,47 +196,55 @@ impl<H: Host> Turn<H> {
         while !self.progress.operations.is_empty() {
             self.next_event(pending::<()>()).await;
         }
-        match halt {
-            Halt::Failed(error) => Ending::Failed { error },
-            Halt::Cancelled => {
-                Ending::Interrupted { reason: Error::cancelled().to_string(), response: None }
-            }
+        let ending = match halt {
+            Halt::Failed(error) => Some(Ending::Failed { error }),
+            Halt::Cancelled => None,
             Halt::Interrupted(reason) => {
-                let response =
+                let summary =
                     self.sum_up(format!("The user has interrupted you, saying: {reason}")).await;
-                Ending::Interrupted { reason, response: Some(response) }
+                summary.map(|summary| Ending::Interrupted { reason, response: Some(summary) })
             }
             Halt::StepLimit => {
-                let reason = format!(
-                    "The turn reached its limit of {}.",
-                    counted(self.settings.max_steps.into(), "step")
-                );
-                Ending::Stopped {
+                let limit = counted(self.settings.max_steps.into(), "step");
+                let reason = format!("The turn reached its limit of {limit}.");
+                let summary = self.sum_up(reason.clone()).await;
+                summary.map(|response| Ending::Stopped {
                     cause: StopCause::StepLimit,
-                    response: self.sum_up(reason.clone()).await,
                     reason,
-                }
+                    response,
+                })
             }
-        }
+        };
+        ending.unwrap_or_else(|| Ending::Interrupted {
+            reason: Error::cancelled().to_string(),
+            response: None,
+        })
     }
 
-    async fn sum_up(&mut self, why: String) -> String {
+    /// Returns `None` if the invocation is cancelled, before or meanwhile.
+    async fn sum_up(&mut self, why: String) -> Option<String> {
+        if self.is_cancelled() {
+            return None;
+        }
         self.record(Record::SummingUp { why });
         let mut asking = self.ask_model(false);
-        let asked = select_biased! {
-            _ = &mut self.cancelled => None,
-            asked = (&mut asking).fuse() => asked.ok(),
-        };
-        let Some((reply, at)) = asked else { return self.progress.plain_summary() };
-        let summary = reply.is_answer().then(|| reply.text.clone());
-        let verdict = if summary.is_some() { Verdict::Summary } else { Verdict::Outdated };
-        self.record(Record::Replied(Box::new(Replied {
-            step: self.progress.steps + 1,
-            at,
-            reply,
-            verdict,
-        })));
-        summary.unwrap_or_else(|| self.progress.plain_summary())
+        let mut summary = None;
+        // With no calls left and no mail taken, only a cancellation can come first.
+        if let Ok((reply, at)) = self.next_event(&mut asking).await? {
+            summary = reply.is_answer().then(|| reply.text.clone());
+            let verdict = if summary.is_some() { Verdict::Summary } else { Verdict::Outdated };
+            self.record_reply(reply, at, verdict);
+        }
+        Some(summary.unwrap_or_else(|| self.progress.plain_summary()))
+    }
+
+    fn is_cancelled(&self) -> bool {
+        matches!(self.halt, Some(Halt::Cancelled))
+    }
+
+    fn record_reply(&mut self, reply: Reply, at: SystemTime, verdict: Verdict) {
+        let step = self.progress.steps + 1;
+        self.record(Record::Replied(Box::new(Replied { step, at, reply, verdict })));
     }
 
     /// Waits for `work`, unless something else happens first: then deals with that, and returns `None`.
@@ -286,7 +301,7 @@ impl<H: Host> Turn<H> {
     pub fn end(&mut self, ending: Ending) -> Outcome {
         self.record(Record::Ended(ending.clone()));
         self.flush();
-        self.halt = None;
+        self.halt.take_if(|halt| !matches!(halt, Halt::Cancelled));
         let Progress { id, steps, usage, steers, .. } = &self.progress;
         if self.progress.has_called_tools() && self.settings.makes_claims() {
             self.ctx.clear_side_store_after(KEEP_CLAIMS, id.as_str());

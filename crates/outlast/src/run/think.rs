@@ -26,6 +26,7 @@ impl<H: Host> Turn<H> {
         self.flush();
         let (model, settings, messages) =
             (self.agent.0.model.clone(), self.settings.clone(), self.view.messages());
+        let clock = self.ctx.clock();
         self.ctx.stoppable_step("model", |stop| async move {
             let tools = if with_tools { &settings.tools[..] } else { &[] };
             let request =
@@ -41,8 +42,7 @@ impl<H: Host> Turn<H> {
                 })?,
                 None => Reply { finish: Finish::Stopped, ..Reply::text(draft.take()) },
             };
-            #[expect(clippy::disallowed_methods, reason = "inside a step")]
-            Ok((reply, SystemTime::now()))
+            Ok((reply, clock.now()))
         })
     }
 

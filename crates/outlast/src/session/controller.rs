@@ -4,9 +4,10 @@
 //! come and collect. So a turn can die at any point and nothing is lost. Each handler ends in one
 //! write, so one that is killed has either happened or not.
 
-use std::mem;
+use std::{mem, time::Duration};
 
-use outlast_engine::{Context, Error, InvocationId, Result};
+use futures::FutureExt;
+use outlast_engine::{Context, Error, InvocationId, Result, race};
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 use super::{
@@ -20,6 +21,7 @@ use crate::{
 const STATE: &str = "controller";
 const MAX_QUEUED: usize = 32;
 const MAX_STEERS: u32 = 32;
+const CHECK_FOR: Duration = Duration::from_secs(10);
 /// About 250,000 tokens.
 const MAX_TEXT_BYTES: usize = 1 << 20;
 const MAX_REASON_BYTES: usize = 64 << 10;
@@ -34,6 +36,8 @@ struct Controller {
     last_message: u64,
     turn: Option<Active>,
     queue: Vec<Input>,
+    /// Several watchers may report one loss.
+    last_lost: Option<InvocationId>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -92,6 +96,7 @@ pub(super) struct Lost {
 pub(super) async fn ask(session: Session, ctx: Context, ask: Ask) -> Result<Asked> {
     let message = text("message", &ask.message, MAX_TEXT_BYTES)?;
     change(session, &ctx, async |it| {
+        it.check_on_turn();
         let Some(active_turn_id) = it.state.turn.as_ref().map(|turn| turn.id.clone()) else {
             it.accept(message, Delivery::Turn);
             return Ok(Asked::Start {
@@ -112,6 +117,7 @@ pub(super) async fn ask(session: Session, ctx: Context, ask: Ask) -> Result<Aske
 pub(super) async fn steer(session: Session, ctx: Context, steer: Ask) -> Result<bool> {
     let message = text("message", &steer.message, MAX_TEXT_BYTES)?;
     change(session, &ctx, async |it| {
+        it.check_on_turn();
         match &it.state.turn {
             Some(turn) if turn.interrupt.is_some() || turn.closing => return Ok(false),
             Some(turn) if turn.steers >= MAX_STEERS => {
@@ -140,6 +146,7 @@ pub(super) async fn interrupt(
     let replacement =
         interrupt.message.map(|message| text("message", &message, MAX_TEXT_BYTES)).transpose()?;
     change(session, &ctx, async |it| {
+        it.check_on_turn();
         let Some(is_first) = it.state.turn.as_ref().map(|turn| turn.interrupt.is_none()) else {
             return Ok(false);
         };
@@ -199,11 +206,16 @@ pub(super) async fn on_turn_end(
 /// has to replay it.
 pub(super) async fn watch_turn(session: Session, ctx: Context, watched: Watched) -> Result<()> {
     // Cancelling the watcher must not look like the end of the turn.
-    let _ignored = ctx.cancelled();
-    if let Err(error) = ctx.attach::<IgnoredAny>(&watched.invocation).await {
+    if let Err(error) = ctx.shielded().attach::<IgnoredAny>(&watched.invocation).await {
         ctx.send(session.on_turn_lost.key(ctx.key()), &Lost { watched, error });
     }
     Ok(())
+}
+
+/// A watcher that soon gives up: enough to find an invocation that is dead already.
+pub(super) async fn check_turn(session: Session, ctx: Context, watched: Watched) -> Result<()> {
+    let patience = ctx.sleep(CHECK_FOR).boxed();
+    race([watch_turn(session, ctx, watched).boxed(), patience]).await.1
 }
 
 pub(super) async fn on_turn_lost(
@@ -212,6 +224,11 @@ pub(super) async fn on_turn_lost(
     Lost { watched, error }: Lost,
 ) -> Result<()> {
     change(session, &ctx, async |it| {
+        if it.state.last_lost.replace(watched.invocation.clone()).as_ref()
+            == Some(&watched.invocation)
+        {
+            return Ok(());
+        }
         match it.state.turn.as_mut().filter(|turn| turn.id == watched.turn) {
             Some(turn) if turn.invocation != watched.invocation => {}
             // Not even the log can be closed. What waits will open the next turn that is asked for.
@@ -252,7 +269,7 @@ async fn change<T>(
     transition: impl AsyncFnOnce(&mut Change) -> Result<T>,
 ) -> Result<T> {
     // A cancellation that came between starting a turn and storing that would orphan the turn.
-    let _ignored = ctx.cancelled();
+    let ctx = ctx.shielded();
     let mut change =
         Change { session, ctx: ctx.clone(), state: ctx.get(STATE).await?.unwrap_or_default() };
     let result = transition(&mut change).await?;
@@ -269,6 +286,14 @@ struct Change {
 }
 
 impl Change {
+    /// An operator who kills everything kills the watcher too, and nobody is left to report it.
+    fn check_on_turn(&self) {
+        if let Some(Active { id, invocation, .. }) = &self.state.turn {
+            let watched = Watched { turn: id.clone(), invocation: invocation.clone() };
+            self.ctx.send(self.session.check_turn.key(self.ctx.key()), &watched);
+        }
+    }
+
     fn accept(&mut self, text: String, delivery: Delivery) {
         self.state.last_message += 1;
         self.state.queue.push(Input { number: self.state.last_message, text, delivery });
@@ -284,8 +309,9 @@ impl Change {
     }
 
     fn check_room(&self, more: &str) -> Result<()> {
-        let mail = self.state.turn.iter().flat_map(|turn| &turn.mail).flat_map(|parcel| &parcel.0);
-        let waiting: usize = mail.chain(&self.state.queue).map(|input| input.text.len()).sum();
+        let mail = self.state.turn.iter().flat_map(|turn| &turn.mail).map(Parcel::bytes);
+        let waiting: usize =
+            mail.chain(self.state.queue.iter().map(|input| input.text.len())).sum();
         match waiting + more.len() <= MAX_WAITING_BYTES {
             true => Ok(()),
             false => Err(too_many(format!(
@@ -353,15 +379,16 @@ impl Change {
         let key = self.ctx.key();
         let invocation = self.ctx.send(self.session.do_turn.key(key), &launch).await?;
         let turn = launch.turn(&invocation);
-        self.ctx.send(
-            self.session.watch_turn.key(key),
-            &Watched { turn: turn.clone(), invocation: invocation.clone() },
-        );
+        let watched = Watched { turn: turn.clone(), invocation: invocation.clone() };
+        self.ctx.send(self.session.watch_turn.key(key), &watched);
         Ok((turn, invocation))
     }
 }
 
 impl Parcel {
+    pub fn bytes(&self) -> usize {
+        self.0.iter().map(|input| input.text.len()).sum()
+    }
     /// The records for those of its messages that come after number `logged`.
     pub fn into_records(self, logged: u64) -> Vec<Record> {
         let inputs = Vec::from_iter(self.0.into_iter().filter(|input| input.number > logged));

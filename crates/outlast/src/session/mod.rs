@@ -68,6 +68,7 @@ pub struct Session {
 
     do_turn: KeyedHandler<Launch, Option<Outcome>>,
     watch_turn: KeyedHandler<Watched, ()>,
+    check_turn: KeyedHandler<Watched, ()>,
     collect: KeyedHandler<Collect, Option<Envelope>>,
     on_turn_end: KeyedHandler<Report, Option<Ending>>,
     on_turn_lost: KeyedHandler<Lost, ()>,
@@ -97,6 +98,7 @@ impl Session {
 
             do_turn: public(Handler::exclusive(log, "doTurn"), 60).private(),
             watch_turn: private(Handler::shared(controller, "watchTurn")),
+            check_turn: private(Handler::shared(controller, "checkTurn")),
             collect: private(Handler::exclusive(controller, "collect")),
             on_turn_end: private(Handler::exclusive(controller, "onTurnEnd")),
             on_turn_lost: private(Handler::exclusive(controller, "onTurnLost")),
@@ -120,6 +122,9 @@ impl Session {
             .bind(self.on_turn_lost, move |ctx, _, lost| controller::on_turn_lost(self, ctx, lost))
             .bind(self.watch_turn, move |ctx, _, watched| {
                 controller::watch_turn(self, ctx, watched)
+            })
+            .bind(self.check_turn, move |ctx, _, watched| {
+                controller::check_turn(self, ctx, watched)
             })
             .bind(self.notifications, |ctx, _, ()| notifications::snapshot(ctx))
             .bind(self.watch, move |ctx, _, watch| notifications::watch(self, ctx, watch))

@@ -11,7 +11,7 @@ use super::{Format, Session};
 const STATE: &str = "notifications";
 const CHANGED: &str = "changed";
 const MAX_TIMEOUT_SECONDS: u64 = 300;
-/// Past this many, the oldest is answered early, as if its time were up.
+
 const MAX_WATCHERS: usize = 1_000;
 
 /// How far an agent has changed. It holds no data.
@@ -92,10 +92,13 @@ pub(super) async fn watch(
 pub(super) async fn subscribe(ctx: Context, watcher: Watcher) -> Result<Snapshot> {
     let mut state = load(&ctx).await?;
     if state.snapshot.revision <= watcher.after_revision {
-        state.watchers.push(watcher);
-        if state.watchers.len() > MAX_WATCHERS {
-            ctx.send_signal(&state.watchers.remove(0).invocation, CHANGED, &state.snapshot);
+        if state.watchers.len() >= MAX_WATCHERS {
+            return Err(Error::new(
+                429,
+                format!("{MAX_WATCHERS} clients watch this agent already"),
+            ));
         }
+        state.watchers.push(watcher);
         ctx.set(STATE, &state);
     }
     Ok(state.snapshot)

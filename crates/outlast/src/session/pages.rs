@@ -14,7 +14,7 @@ use crate::{TurnId, log::Record};
 const TAIL: &str = "log";
 const PAGE_BYTES: usize = 4 << 10;
 const MAX_LIMIT: usize = 100;
-/// A page of history ends early past this size, so that it always fits in one answer.
+/// A read ends early past this much of the log, all of which goes into its journal.
 const MAX_HISTORY_BYTES: usize = 2 << 20;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -126,7 +126,7 @@ pub(super) async fn history(
                     .filter(|entry| entry.sequence >= from),
             );
         }
-        bytes += if page.entries > 0 { page.bytes() } else { 0 };
+        bytes += page.bytes();
         if found.len() >= limit || (bytes > MAX_HISTORY_BYTES && !found.is_empty()) {
             break;
         }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Session,
-    controller::{Collect, Envelope, Report},
+    controller::{Collect, Envelope, Parcel, Report},
     pages::Pages,
 };
 use crate::{
@@ -21,6 +21,9 @@ use crate::{
 const ROLL_OVER_AFTER_COMMANDS: usize = 1_000;
 /// Appends this close together are announced as one.
 const ANNOUNCE_AFTER: Duration = Duration::from_millis(20);
+
+/// Less mail than this is acknowledged with the next call that is made anyway.
+const ACKNOWLEDGE_PAST_BYTES: usize = 64 << 10;
 
 /// What an invocation is for.
 #[derive(Serialize, Deserialize)]
@@ -61,7 +64,7 @@ pub(super) async fn do_turn(
     launch: Launch,
 ) -> Result<Option<Outcome>> {
     let id = launch.turn(ctx.invocation_id());
-    let cancelled = ctx.cancelled();
+    let (ctx, cancelled) = (ctx.shielded(), ctx.cancelled());
     let (settings, envelope) = (Settings::record(&ctx, &agent), collect(session, &ctx, 0, 0));
     let (pages, records) = Pages::load(&ctx).await?;
     let host = InSession {
@@ -71,6 +74,7 @@ pub(super) async fn do_turn(
         wakes: 0,
         loaded_at: ctx.journal_len(),
         announcing: None,
+        must_acknowledge: false,
     };
     let mut turn = Turn::new(&ctx, &agent, settings.await?, host, cancelled);
     records.into_iter().for_each(|record| turn.recall(&record));
@@ -98,7 +102,8 @@ pub(super) async fn do_turn(
             turn.halt(Halt::Failed(format!("The turn was lost: {error}")))
         }
     }
-    turn.open(mail(envelope, turn.progress.last_message));
+    let mail = turn.host.unpack(envelope, turn.progress.last_message);
+    turn.open(mail);
 
     let ending = turn.run().await;
     turn.flush();
@@ -122,12 +127,6 @@ fn signal(wake: u32) -> String {
     format!("wake{wake}")
 }
 
-fn mail(envelope: Envelope, logged: u64) -> Mail {
-    let messages =
-        envelope.mail.into_iter().flat_map(|parcel| parcel.into_records(logged)).collect();
-    Mail { messages, interrupt: envelope.interrupt }
-}
-
 struct InSession {
     session: Session,
     ctx: Context,
@@ -136,9 +135,18 @@ struct InSession {
     /// The length of the journal once the log was loaded. Rolling over cannot get below that.
     loaded_at: usize,
     announcing: Option<Task<()>>,
+    /// The controller still counts a lot of logged mail against its limit.
+    must_acknowledge: bool,
 }
 
 impl InSession {
+    fn unpack(&mut self, envelope: Envelope, logged: u64) -> Mail {
+        self.must_acknowledge =
+            envelope.mail.iter().map(Parcel::bytes).sum::<usize>() > ACKNOWLEDGE_PAST_BYTES;
+        let messages = envelope.mail.into_iter().flat_map(|parcel| parcel.into_records(logged));
+        Mail { messages: messages.collect(), interrupt: envelope.interrupt }
+    }
+
     fn announce_soon(&mut self) {
         if self.announcing.as_mut().is_none_or(|task| task.now_or_never().is_some()) {
             let (ctx, publish, pause) =
@@ -162,19 +170,27 @@ impl Host for InSession {
         }
     }
 
+    async fn stored(&self) {
+        // A result is delivered only once it is durable, and so is all that came before it.
+        let _ = self.ctx.step("log", async { Ok(()) }).await;
+    }
+
     async fn woken(&mut self) {
-        let _ = self.ctx.signal::<()>(&signal(self.wakes)).await;
+        if !self.must_acknowledge {
+            let _ = self.ctx.signal::<()>(&signal(self.wakes)).await;
+        }
     }
 
     async fn collect(&mut self, logged: u64) -> Result<Mail> {
         self.wakes += 1;
         let envelope = collect(self.session, &self.ctx, logged, self.wakes).await?;
         envelope
-            .map(|envelope| mail(envelope, logged))
+            .map(|envelope| self.unpack(envelope, logged))
             .ok_or_else(|| Error::new(409, "the controller has moved on"))
     }
 
     fn wants_to_roll_over(&self) -> bool {
-        self.ctx.journal_len() - self.loaded_at > ROLL_OVER_AFTER_COMMANDS
+        // The next invocation loads the log again, so each must do at least that much work.
+        self.ctx.journal_len() - self.loaded_at > ROLL_OVER_AFTER_COMMANDS.max(self.loaded_at)
     }
 }

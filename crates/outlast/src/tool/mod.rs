@@ -185,7 +185,12 @@ pub(crate) fn parse<A: DeserializeOwned>(arguments: &str) -> Result<A, ToolError
 }
 
 fn as_text(output: &impl Serialize) -> Result<String, ToolError> {
-    let unwritable = |error: serde_json::Error| ToolError::new("invalid_output", error.to_string());
+    let unwritable = |error: serde_json::Error| {
+        ToolError::new(
+            "invalid_output",
+            format!("The tool did its work, but its output is not JSON: {error}"),
+        )
+    };
     let json = serde_json::to_string(output).map_err(unwritable)?;
     if json.starts_with('"') { serde_json::from_str(&json).map_err(unwritable) } else { Ok(json) }
 }

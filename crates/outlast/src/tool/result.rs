@@ -107,6 +107,13 @@ impl ToolResult {
         Self::Cancelled(Problem::new("cancelled", "It was stopped before it finished."))
     }
 
+    /// Safe to repeat does not mean harmless: a new call would have a new idempotency key.
+    pub fn cancelled_midway() -> Self {
+        let message =
+            "It was stopped before it returned. If it changes anything, it may have done so.";
+        Self::Cancelled(Problem::new("cancelled", message))
+    }
+
     pub fn problem(&self) -> Option<&Problem> {
         match self {
             Self::Failed(problem) | Self::Cancelled(problem) => Some(problem),

@@ -17,6 +17,9 @@ pub(crate) async fn run_in_step(
     claim: Option<(SideStore, String)>,
     stop: Stop,
 ) -> ToolResult {
+    // With no claim, nothing says whether an earlier attempt had started.
+    let stopped =
+        if claim.is_some() { ToolResult::cancelled } else { ToolResult::cancelled_midway };
     if let Some((store, name)) = claim {
         let unknown = |why: &str| ToolResult::Failed(Problem::outcome_unknown(why));
         match is_first_attempt(&store, &name).await {
@@ -30,7 +33,7 @@ pub(crate) async fn run_in_step(
         }
     }
     if stop.is_requested() {
-        return ToolResult::cancelled();
+        return stopped();
     }
     let Some((tool, run)) = tool.and_then(|tool| Some((tool, tool.run.as_ref()?))) else {
         return ToolResult::failed("unknown_tool", "This tool has been removed.");
@@ -39,7 +42,7 @@ pub(crate) async fn run_in_step(
     match stop.unless_stopped(tool.retry.run(|| run(cx.clone(), arguments))).await {
         Some(Ok(output)) => ToolResult::succeeded(output),
         Some(Err(error)) => error.into(),
-        None if tool.traits.kind == Kind::SafeToRepeat => ToolResult::cancelled(),
+        None if tool.traits.kind == Kind::SafeToRepeat => ToolResult::cancelled_midway(),
         None => ToolResult::Cancelled(Problem::outcome_unknown(
             "the call was stopped after it had started",
         )),

@@ -3,7 +3,7 @@
 mod rows;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque},
+    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
     mem,
     pin::Pin,
     task::{Context, Poll},
@@ -18,7 +18,7 @@ use tokio::{
 
 pub(super) use self::rows::{Completion, Source, Start};
 use super::{
-    commands::describe, ids::Id, invocations::Record, transaction::Transaction, writer::Store,
+    commands::describe, ids::Id, invocations::Record, store::Store, transaction::Transaction,
 };
 use crate::{
     Error, Status,
@@ -43,8 +43,7 @@ pub(super) struct SqliteJournal {
     id: Id,
     /// The recorded commands that the handler has yet to issue again.
     to_replay: VecDeque<String>,
-    /// The handles whose completions were in the journal when the attempt began.
-    recorded: HashSet<Handle>,
+
     /// Completions in journal order: the recorded ones, then those that come meanwhile.
     backlog: VecDeque<Completion>,
     incoming: UnboundedReceiver<Completion>,
@@ -79,7 +78,7 @@ impl SqliteJournal {
             store,
             id: start.id,
             entries: 1 + start.commands.len() + start.completions.len(),
-            recorded: start.completions.iter().filter_map(Completion::handle).collect(),
+
             to_replay: start.commands,
             backlog: start.completions,
             incoming,
@@ -225,9 +224,7 @@ impl Journal for SqliteJournal {
             }
             Command::Step { .. } => {
                 let handle = self.append(command)?;
-                if !self.recorded.contains(&handle) {
-                    self.steps_to_run.push_back(handle);
-                }
+                self.steps_to_run.push_back(handle);
                 Ticket::result(handle)
             }
             Command::Call(_) => {
@@ -265,6 +262,7 @@ impl Journal for SqliteJournal {
         if let Some(completed) = self.take_completion(cx, awaited)? {
             return Poll::Ready(Ok(completed));
         }
+        // A step that is still awaited when the journal has no more to give was never recorded.
         while let Some(step) = self.steps_to_run.pop_front() {
             if awaited.contains(&step) {
                 self.steps_running += 1;

@@ -37,15 +37,6 @@ impl Source {
     }
 }
 
-impl Completion {
-    pub fn handle(&self) -> Option<Handle> {
-        match self.source {
-            Source::Command(handle) => Some(handle),
-            Source::Signal(_) => None,
-        }
-    }
-}
-
 /// All that an attempt begins with.
 pub struct Start {
     pub id: Id,
@@ -86,13 +77,13 @@ impl Transaction<'_> {
 
     pub fn append_completion(&mut self, number: Number, completion: Completion) -> Result<()> {
         let (code, value) = columns(&completion.outcome);
-        let (kind, name) = match &completion.source {
-            Source::Command(_) => ("completion", None),
-            Source::Signal(name) => ("signal", Some(name)),
+        let (kind, handle, name) = match &completion.source {
+            Source::Command(handle) => ("completion", Some(handle), None),
+            Source::Signal(name) => ("signal", None, Some(name)),
         };
         self.execute(
             "INSERT INTO journal (invocation, kind, handle, name, code, value) VALUES (?, ?, ?, ?, ?, ?)",
-            (number, kind, completion.handle(), name, code, value),
+            (number, kind, handle, name, code, value),
         )?;
         self.then(Action::Deliver(number, completion));
         Ok(())

@@ -220,7 +220,7 @@ impl<'a> Assembler<'a> {
             }
         }
         // Some servers send a finished call once more in their last chunk.
-        if arguments != call.arguments || !is_whole(&arguments) {
+        if !is_same(&arguments, &call.arguments) {
             call.arguments.push_str(&arguments);
         }
         if let Some(extra) = fragment.extra_content {
@@ -254,7 +254,7 @@ impl<'a> Assembler<'a> {
         // The same name and id again is a repeated header, unless new arguments follow whole ones.
         let starts_again = arguments.trim_start().starts_with('{')
             && is_whole(&call.arguments)
-            && arguments != call.arguments;
+            && !is_same(arguments, &call.arguments);
         (!other_call && !starts_again).then_some(position)
     }
 
@@ -278,6 +278,12 @@ impl<'a> Assembler<'a> {
 
 fn is_whole(arguments: &str) -> bool {
     arguments.trim_end().ends_with('}') && serde_json::from_str::<&RawValue>(arguments).is_ok()
+}
+
+/// Whether both are one whole object, however it is spaced or ordered.
+fn is_same(new: &str, earlier: &str) -> bool {
+    let parse = |arguments| serde_json::from_str::<Value>(arguments).ok();
+    new.trim_start().starts_with('{') && is_whole(new) && parse(new) == parse(earlier)
 }
 
 fn unreadable(error: serde_json::Error) -> ModelError {
