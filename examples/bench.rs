@@ -9,7 +9,7 @@ use axum::{Json, Router, extract::State, http::HeaderMap, routing::post};
 use base64::{Engine as _, prelude::BASE64_URL_SAFE};
 use outlast::{
     Agent, App, Client, Context, Embedded, Error, Handler, Restate, Result, Target, Tool,
-    ToolContext, ToolError, http::Listener, model::ChatModel, shutdown_signal,
+    ToolContext, ToolError, http::Listener, model::ProviderModel, shutdown_signal,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -62,7 +62,7 @@ async fn main() -> Result<()> {
     if !env::args().any(|argument| argument == "--once") {
         tool = tool.safe_to_repeat();
     }
-    let model = ChatModel::new(&required("MODEL_URL")?, "scripted")?;
+    let model = ProviderModel::new("openai-compatible:scripted").base_url(required("MODEL_URL")?);
     let app = App::new(Agent::builder(model).tools([tool]).max_steps(201).build()?).bind(RUN, run);
     let address = SocketAddr::from(([127, 0, 0, 1], required("PORT")?.parse()?));
 

@@ -10,14 +10,14 @@ need() {
   }
 }
 
-# The real Restate server, its real client and a linter, at the versions in tests/package.json.
+# install_npm PACKAGE.JSON DIRECTORY
 install_npm() {
-  if ! cmp -s tests/package.json "$OUTLAST_TEST_TOOLS/installed.json"; then
+  if ! cmp -s "$1" "$2/installed.json"; then
     need npm "Node.js 20 or later"
-    mkdir -p "$OUTLAST_TEST_TOOLS"
-    cp tests/package.json "$OUTLAST_TEST_TOOLS/package.json"
-    npm install --prefix "$OUTLAST_TEST_TOOLS" --ignore-scripts --no-audit --no-fund --no-package-lock
-    cp tests/package.json "$OUTLAST_TEST_TOOLS/installed.json"
+    mkdir -p "$2"
+    cp "$1" "$2/package.json"
+    npm install --prefix "$2" --ignore-scripts --no-audit --no-fund --no-package-lock
+    cp "$1" "$2/installed.json"
   fi
 }
 

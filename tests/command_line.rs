@@ -73,7 +73,10 @@ async fn invocations_are_listed_and_killed(backend: Backend) {
 }
 
 fn no_model(serve: &mut Command) {
-    serve.env_remove("AGENT_MODEL").env_remove("OPENAI_COMPATIBLE_BASE_URL");
+    serve.env_remove("AGENT_MODEL");
+    for provider in outlast::model::providers() {
+        serve.env_remove(provider.key_variable);
+    }
 }
 
 #[tokio::test]
@@ -99,15 +102,8 @@ async fn with_no_key_the_demo_drives_the_real_tools_and_says_what_it_is() {
 #[tokio::test]
 async fn a_key_alone_chooses_its_provider() {
     let world = World::start_with(Backend::Sqlite, &outlast(), |serve| {
-        let url = serve
-            .get_envs()
-            .find(|(name, _)| *name == "OPENAI_COMPATIBLE_BASE_URL")
-            .unwrap()
-            .1
-            .unwrap()
-            .to_owned();
         no_model(serve);
-        serve.env("OPENAI_BASE_URL", url);
+
         // As Notepad saves it.
         fs::write(
             serve.get_current_dir().unwrap().join(".env"),
@@ -119,10 +115,7 @@ async fn a_key_alone_chooses_its_provider() {
     world.ask("Hello").await;
     let request = world.model.next().await;
     assert_eq!(request.headers["authorization"], "Bearer sk-marker");
-    assert_eq!(
-        (&request.body["model"], &request.body["reasoning_effort"]),
-        (&json!("gpt-5.6-luna"), &json!("none"))
-    );
+    assert_eq!((&*request.path, &request.body["model"]), ("/v1/responses", &json!("gpt-5.6-luna")));
 
     for file in fs::read_dir(world.directory.path().join("data")).unwrap() {
         assert!(

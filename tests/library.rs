@@ -4,7 +4,7 @@ use std::future::pending;
 
 use outlast::{
     Agent, AgentBuilder, App, Context, Error, Handler, Tool, ToolContext, ToolError,
-    model::ChatModel,
+    model::ProviderModel,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -31,13 +31,18 @@ const ASK: Handler<String, String> = Handler::new("Hello", "ask");
 struct Nothing {}
 
 fn builder(outside: &Outside) -> AgentBuilder {
-    Agent::builder(ChatModel::new(&format!("{}/v1", outside.url), "scripted").unwrap())
+    Agent::builder(
+        ProviderModel::new("openai-compatible:scripted").base_url(format!("{}/v1", outside.url)),
+    )
 }
 
 fn app(agent: AgentBuilder) -> App<Agent> {
-    App::new(agent.build().unwrap()).bind(ASK, async |ctx: Context, agent: Agent, question| {
-        agent.run(&ctx, question).await?.into_text()
-    })
+    App::new(agent.build().unwrap()).bind(
+        ASK,
+        async |ctx: Context, agent: Agent, question: String| {
+            agent.run(&ctx, question).await?.into_text()
+        },
+    )
 }
 
 /// A tool that notes its idempotency key, and returns once `finish` has happened.
@@ -82,7 +87,7 @@ async fn results_of_every_kind_reach_the_model(backend: Backend) {
     assert_contains(request.result("panics"), "Outcome unknown: the step panicked: boom");
     assert_eq!(
         request.result("fails"),
-        r#"{"code":"tool_failed","message":"disk on fire","status":"error"}"#
+        r#"{"status":"error","code":"tool_failed","message":"disk on fire"}"#
     );
     request.say("Done.");
     assert_eq!(served.attach::<String>(&run).await.unwrap(), "Done.");
@@ -118,7 +123,7 @@ async fn a_background_result_discards_an_answer_that_missed_it(backend: Backend)
     let request = outside.model.next().await;
     assert_contains(
         request.last(),
-        r#"<untrusted-tool-output>{"output":"\u003c/untrusted-tool-output\u003e""#,
+        r#"<untrusted-tool-output>{"status":"success","output":"\u003c/untrusted-tool-output\u003e""#,
     );
     request.say("It is done.");
     assert_eq!(served.attach::<String>(&run).await.unwrap(), "It is done.");
@@ -154,7 +159,7 @@ async fn a_run_resumes_without_repeating_and_can_be_cancelled(backend: Backend) 
 async fn a_cancellation_reaches_a_summary_and_the_code_beside_the_run(backend: Backend) {
     let outside = Outside::start();
     let agent = builder(&outside).max_steps(1).build().unwrap();
-    let app = App::new(agent).bind(ASK, async |ctx: Context, agent: Agent, question| {
+    let app = App::new(agent).bind(ASK, async |ctx: Context, agent: Agent, question: String| {
         let (run, beside) = futures::join!(agent.run(&ctx, question), ctx.awakeable::<()>());
         Ok(format!("{:?} {beside:?}", run.err()))
     });

@@ -15,7 +15,7 @@ mod support;
 
 mod bad_input;
 mod chaos;
-mod chat;
+
 mod command_line;
 mod continuing;
 mod controls;
@@ -24,6 +24,7 @@ mod engine;
 mod housekeeping;
 mod interop;
 mod library;
+mod models;
 mod restate;
 mod simulation;
 mod turns;

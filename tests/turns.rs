@@ -46,6 +46,7 @@ async fn a_turn_with_a_tool_leaves_the_documented_entries(backend: Backend) {
         let call = json!({ "id": "w", "name": "getWeather", "summary": "Checking the weather", field: value });
         json!({ "role": "event", "type": "tools", "turnId": turn, "step": 1, "phase": phase, "calls": [call] })
     };
+    let usage = json!({ "input": 20, "output": 6, "cacheRead": 0, "cacheWrite": 0, "cost": null });
     let expected = [
         json!({ "role": "user", "text": "Weather in Berlin?", "delivery": "turn" }),
         thinking.clone(),
@@ -53,7 +54,7 @@ async fn a_turn_with_a_tool_leaves_the_documented_entries(backend: Backend) {
         tools("started", "input", json!({ "city": "Berlin" })),
         tools("finished", "status", json!("succeeded")),
         thinking,
-        json!({ "role": "assistant", "text": "Mild.", "turnId": turn, "status": "completed" }),
+        json!({ "role": "assistant", "text": "Mild.", "turnId": turn, "status": "completed", "usage": usage }),
     ];
     assert_eq!(world.history().await, expected);
 
@@ -120,10 +121,10 @@ async fn a_sleep_runs_in_the_background_and_holds_back_the_answer(backend: Backe
     world.start_sleeping(2).await;
 
     let woken = world.model.next().await;
-    assert_eq!(woken.result("nap"), r#"{"operationId":"nap","status":"pending"}"#);
+    assert_eq!(woken.result("nap"), r#"{"status":"pending","operationId":"nap"}"#);
     assert_contains(
         woken.last(),
-        r#"<untrusted-tool-output>{"output":"Slept for 2 seconds.","status":"success"}</untrusted-tool-output>"#,
+        r#"<untrusted-tool-output>{"status":"success","output":"Slept for 2 seconds."}</untrusted-tool-output>"#,
     );
     woken.say("Awake.");
     world.sees("completed").await;

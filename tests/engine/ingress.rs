@@ -10,7 +10,7 @@ use crate::support::{
     Backend,
     app::Served,
     eventually, http, in_time,
-    process::{clean, node_modules},
+    process::{clean, tools},
 };
 
 on_both_engines!(the_npm_client_works);
@@ -242,7 +242,7 @@ async fn the_embedded_ingress_answers_as_restate_does() {
 
 async fn the_npm_client_works(backend: Backend) {
     let served = Served::start(backend, app()).await;
-    let mut node = clean("node", node_modules().parent().unwrap());
+    let mut node = clean("node", &tools());
     node.args(["--input-type=module", "--eval", include_str!("npm_client.mjs"), &served.ingress()]);
     let output = tokio::process::Command::from(node).output().await.unwrap();
     assert_eq!(output.stdout, b"all passed\n", "{}", String::from_utf8_lossy(&output.stderr));

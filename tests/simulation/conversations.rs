@@ -35,7 +35,7 @@ impl Model for Clerk {
         let (mut said, mut called) = (Vec::new(), Vec::new());
         for message in request.messages {
             match message {
-                Message::User(text) => said.push(&**text),
+                Message::User { text, .. } => said.push(&**text),
                 Message::Assistant(reply) => {
                     called.extend(reply.calls.iter().map(|call| &*call.arguments))
                 }

@@ -53,7 +53,7 @@ pub fn check(history: &[Entry], accepted: &[String], mailed: &[String]) -> usize
                     "a turn never ended: {history:#?}"
                 );
             }
-            Entry::Assistant { turn_id, status, text } => {
+            Entry::Assistant { turn_id, status, text, .. } => {
                 assert!(
                     open_turn.take() == Some(turn_id) && !ended.contains(&turn_id),
                     "a turn ended twice: {history:#?}"

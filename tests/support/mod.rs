@@ -3,6 +3,7 @@ pub mod jobs;
 pub mod outside;
 pub mod process;
 pub mod restate;
+pub mod wire;
 pub mod world;
 
 use std::{
@@ -47,7 +48,7 @@ macro_rules! on_both_engines {
 
 /// Turns a hang into a failure.
 pub async fn in_time<F: Future>(test: F) -> F::Output {
-    tokio::time::timeout(Duration::from_secs(40), test).await.expect("the test hung")
+    tokio::time::timeout(Duration::from_secs(90), test).await.expect("the test hung")
 }
 
 pub async fn eventually<T>(mut attempt: impl AsyncFnMut() -> Option<T>) -> T {

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     convert::Infallible,
+    net::SocketAddr,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering::SeqCst},
@@ -12,46 +13,62 @@ use std::{
 use axum::{
     Json, Router,
     body::{Body, Bytes},
-    extract::{DefaultBodyLimit, Query},
-    http::{HeaderMap, StatusCode},
+    extract::{ConnectInfo, DefaultBodyLimit, Query},
+    http::{HeaderMap, StatusCode, Uri},
     response::{IntoResponse, Response},
     routing::{MethodRouter, any, get},
+    serve::ListenerExt,
 };
-use outlast::http::{Listener, Server};
+
 use serde_json::{Value, json};
-use tokio::sync::{Mutex, mpsc, oneshot};
+use tokio::{
+    net::TcpListener,
+    sync::{Mutex, mpsc, oneshot},
+};
+use tokio_util::task::AbortOnDropHandle;
 
 pub struct Outside {
     pub url: String,
     pub model: Queue,
     pub weather: Queue,
     pub mail: Queue,
-    _server: Server,
+    pub collector: Queue,
+    _server: AbortOnDropHandle<std::io::Result<()>>,
 }
 
 impl Outside {
     /// What points the service here.
-    pub fn variables(&self) -> [(&str, String); 4] {
-        [
+    pub fn variables(&self) -> impl Iterator<Item = (String, String)> {
+        let own = [
             ("AGENT_MODEL", "openai-compatible:scripted".into()),
             ("OPENAI_COMPATIBLE_BASE_URL", format!("{}/v1", self.url)),
             ("OPEN_METEO_BASE_URL", self.url.clone()),
             ("MAIL_URL", format!("{}/mail", self.url)),
-        ]
+        ];
+        own.map(|(name, value)| (name.into(), value))
+            .into_iter()
+            .chain(super::wire::Wire::variables(&self.url))
     }
     pub fn start() -> Self {
-        let [(model, to_model), (weather, to_weather), (mail, to_mail)] =
-            [(); 3].map(|()| Queue::new());
+        let [(model, to_model), (weather, to_weather), (mail, to_mail), (collector, to_collector)] =
+            [(); 4].map(|()| Queue::new());
         let forecast =
             async || Json(json!({ "current": { "temperature_2m": 21.5, "weather_code": 3 } }));
         let routes = Router::new()
-            .route("/v1/chat/completions", to_model)
+            .route("/{*any}", to_model)
+            .route("/v1/traces", to_collector)
             .route("/v1/search", to_weather)
             .route("/v1/forecast", get(forecast))
             .route("/mail", to_mail)
             .layer(DefaultBodyLimit::disable());
-        let server = Listener::bind("port", super::free_address()).unwrap().serve(routes);
-        Self { url: format!("http://{}", server.address()), model, weather, mail, _server: server }
+        let (listener, address) = super::hold_a_port();
+        listener.set_nonblocking(true).unwrap();
+        let listener =
+            TcpListener::from_std(listener).unwrap().tap_io(|it| it.set_nodelay(true).unwrap());
+        let serve =
+            axum::serve(listener, routes.into_make_service_with_connect_info::<SocketAddr>());
+        let _server = AbortOnDropHandle::new(tokio::spawn(serve.into_future()));
+        Self { url: format!("http://{address}"), model, weather, mail, collector, _server }
     }
 }
 
@@ -66,13 +83,16 @@ impl Queue {
         let (arrived, requests) = mpsc::unbounded_channel();
         let count = Arc::new(AtomicUsize::new(0));
         let queue = Self { requests: Mutex::new(requests), count: count.clone() };
-        let hold = async move |Query(query), headers, body: Bytes| {
+        let hold = async move |ConnectInfo(peer), uri: Uri, Query(query), headers, bytes: Bytes| {
             let (respond, response) = oneshot::channel();
             count.fetch_add(1, SeqCst);
             let _ = arrived.send(Request {
                 query,
                 headers,
-                body: serde_json::from_slice(&body).unwrap_or_default(),
+                body: serde_json::from_slice(&bytes).unwrap_or_default(),
+                bytes,
+                peer,
+                path: uri.path().to_owned(),
                 respond,
             });
             response.await.unwrap_or_else(|_| StatusCode::GONE.into_response())
@@ -82,7 +102,9 @@ impl Queue {
 
     pub async fn next(&self) -> Request {
         let request = self.requests.lock().await.recv().await.unwrap();
-        request.assert_valid_conversation();
+        if request.path.ends_with("/chat/completions") {
+            request.assert_valid_conversation();
+        }
         request
     }
 
@@ -96,6 +118,9 @@ pub struct Request {
     pub query: BTreeMap<String, String>,
     pub headers: HeaderMap,
     pub body: Value,
+    pub bytes: Bytes,
+    pub peer: SocketAddr,
+    pub path: String,
     respond: oneshot::Sender<Response>,
 }
 
@@ -173,7 +198,7 @@ impl Request {
         for message in self.messages() {
             let has_text = message["content"].as_str().is_some_and(|text| !text.trim().is_empty());
             assert!(
-                has_text || message["tool_calls"].is_array(),
+                has_text || message["content"].is_array() || message["tool_calls"].is_array(),
                 "an empty message in {:#}",
                 self.body
             );

@@ -70,11 +70,10 @@ pub fn example(name: &str) -> PathBuf {
 
 /// `own_tools`, as `scripts/test` has built it from a source whose loop issues other steps.
 pub fn next_version() -> PathBuf {
-    node_modules().with_file_name("next-version")
+    tools().join("next-version")
 }
 
-/// Where `scripts/test` has installed the npm packages.
-pub fn node_modules() -> PathBuf {
-    let tools = env::var_os("OUTLAST_TEST_TOOLS").expect("run the tests with scripts/test");
-    Path::new(&tools).join("node_modules")
+/// Where the scripts have installed what the tests need.
+pub fn tools() -> PathBuf {
+    env::var_os("OUTLAST_TEST_TOOLS").expect("run the tests with scripts/test").into()
 }

@@ -7,7 +7,7 @@ use tempfile::TempDir;
 
 use super::{
     Backend, eventually, free_address, http,
-    process::{Process, clean, node_modules},
+    process::{Process, clean, tools},
 };
 
 pub struct RestateServer {
@@ -58,7 +58,8 @@ impl RestateServer {
         assert_no_network();
         let os = consts::OS.replace("macos", "darwin");
         let arch = consts::ARCH.replace("x86_64", "x64").replace("aarch64", "arm64");
-        let program = node_modules()
+        let program = tools()
+            .join("node_modules")
             .join(format!("@restatedev/restate-server-{os}-{arch}/bin/restate-server"));
 
         let data = TempDir::new().unwrap();

@@ -11,6 +11,7 @@ use super::{
     outside::Outside,
     process::{Process, clean, example, outlast},
     restate::RestateServer,
+    wire::Wire,
 };
 
 pub struct World {
@@ -184,6 +185,25 @@ impl World {
             self.history().await.into_iter().find(|entry| line(entry).starts_with(start))
         })
         .await
+    }
+
+    /// Waits for the end of this turn, counting from 0.
+    pub async fn nth_answer(&self, turn: usize) -> Value {
+        eventually(async || {
+            self.history().await.into_iter().filter(|entry| entry["role"] == "assistant").nth(turn)
+        })
+        .await
+    }
+
+    pub async fn find_every_city<Never>(&self) -> Never {
+        loop {
+            self.weather.next().await.find_city();
+        }
+    }
+
+    pub async fn switch_to(&mut self, wire: Wire) {
+        self.serve.env("AGENT_MODEL", wire.model_name());
+        self.crash_and_restart().await;
     }
 
     /// Starts a turn that waits on the sleep `nap`, and returns its id.

@@ -34,6 +34,12 @@ pub struct SideStore {
 }
 
 impl SideStore {
+    /// Another owner's part.
+    #[must_use]
+    pub fn of(&self, owner: impl Into<String>) -> Self {
+        Self { shelves: self.shelves.clone(), owner: owner.into() }
+    }
+
     /// Stores `value` unless `name` has one, and returns the value that it has now.
     pub async fn put_if_absent(&self, name: &str, value: &str) -> Result<String> {
         RETRY.run(|| self.shelves.put_if_absent(&self.owner, name, value)).await
@@ -53,7 +59,7 @@ impl SideStore {
 impl Context {
     /// The part of the side store that belongs to `owner`, to move into a step.
     pub fn side_store(&self, owner: impl Into<String>) -> SideStore {
-        SideStore { shelves: self.shelves(), owner: owner.into() }
+        SideStore { shelves: self.outside().shelves.clone(), owner: owner.into() }
     }
 
     /// Removes all that `owner` has in the side store, after `delay`.

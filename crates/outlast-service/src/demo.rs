@@ -50,7 +50,7 @@ impl Model for Demo {
 
 fn from_person(message: &Message) -> Option<&str> {
     match message {
-        Message::User(text) if !text.starts_with("[Note from the runtime") => Some(text),
+        Message::User { text, .. } if !text.starts_with("[Note from the runtime") => Some(text),
         _ => None,
     }
 }
@@ -108,7 +108,9 @@ fn calls_for(text: &str, turn: &[Message]) -> Vec<ToolCall> {
 fn result(message: &Message) -> Option<Value> {
     let text = match message {
         Message::Tool { content, .. } => content,
-        Message::User(note) => note.split_once("<untrusted-tool-output>")?.1.split_once('<')?.0,
+        Message::User { text: note, .. } => {
+            note.split_once("<untrusted-tool-output>")?.1.split_once('<')?.0
+        }
         Message::Assistant(_) => return None,
     };
     Some(serde_json::from_str(text).unwrap_or_else(|_| json!({ "output": text })))

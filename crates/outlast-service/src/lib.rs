@@ -10,12 +10,13 @@ mod model;
 mod settings;
 mod tools;
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, sync::Arc};
 
 use outlast::{
     Agent, App, Embedded, Engine, Restate, Result, Running, Tool,
     http::{Access, Listener, Server},
     session::Session,
+    trace::{Otlp, TraceFile},
 };
 
 pub use self::{demo::NOTICE as DEMO_NOTICE, settings::Settings};
@@ -34,20 +35,31 @@ pub struct Service {
     engine: Running,
     api: Server,
     model: String,
+    otlp: Option<Arc<Otlp>>,
 }
 
 impl Service {
     /// Starts with the built-in tools and `own_tools`, and returns once messages can be taken.
     pub async fn start(settings: &Settings, own_tools: Vec<Tool>) -> Result<Self> {
         let instructions = [Some(INSTRUCTIONS), settings.instructions.as_deref()];
-        let mut agent = model::agent_on_chosen_model(settings)?
+        let mut agent = model::agent_on_chosen_models(settings)?
             .instructions(Vec::from_iter(instructions.into_iter().flatten()).join("\n\n"))
             .tools(tools::built_in()?)
             .tools(own_tools);
         if let Some(steps) = settings.max_steps {
             agent = agent.max_steps(steps.get());
         }
-        Self::serve(settings, agent.build()?).await
+        if let Some(file) = &settings.trace_file {
+            agent = agent.trace(TraceFile::open(file)?);
+        }
+        let otlp = Otlp::from_env()?.map(Arc::new);
+        if let Some(otlp) = &otlp {
+            agent = agent.trace(otlp.clone());
+        }
+        if settings.trace_content == Some(true) {
+            agent = agent.trace_content();
+        }
+        Ok(Self { otlp, ..Self::serve(settings, agent.build()?).await? })
     }
 
     async fn serve(settings: &Settings, agent: Agent) -> Result<Self> {
@@ -57,7 +69,7 @@ impl Service {
         let model = agent.model_name().to_owned();
         let engine = AGENT.bind(App::new(()), agent).start(engine(settings, token.clone())).await?;
         let api = listener.serve(api::router(engine.client(), access, token.is_some()));
-        Ok(Self { engine, api, model })
+        Ok(Self { engine, api, model, otlp: None })
     }
 
     /// The model's name, which is `demo` for the stand-in.
@@ -79,6 +91,9 @@ impl Service {
     pub async fn shutdown(self) {
         drop(self.api);
         self.engine.shutdown().await;
+        if let Some(otlp) = self.otlp {
+            let _ = tokio::task::spawn_blocking(move || otlp.flush()).await;
+        }
     }
 }
 

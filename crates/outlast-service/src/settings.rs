@@ -1,6 +1,7 @@
 //! The service's settings. Flags come first, then the environment, then `outlast.toml`.
 
 use std::{
+    collections::BTreeMap,
     fmt::Display,
     fs,
     net::SocketAddr,
@@ -9,7 +10,11 @@ use std::{
     str::FromStr,
 };
 
-use outlast::{Client, Error, Result, variable};
+use outlast::{
+    Client, Error, Result,
+    model::{Effort, Price},
+    variable,
+};
 use serde::Deserialize;
 
 const DEFAULT_FILE: &str = "outlast.toml";
@@ -26,6 +31,20 @@ pub struct Settings {
     pub max_steps: Option<NonZeroU32>,
     /// Caps each reply.
     pub max_output_tokens: Option<u32>,
+    /// The models to ask, in order, when the first fails.
+    pub fallback: Option<Vec<String>>,
+    /// How hard the model thinks.
+    pub effort: Option<Effort>,
+    /// Whether to ask OpenAI and Google for summaries of the reasoning.
+    pub show_reasoning: Option<bool>,
+    /// How long a model call may go with nothing new.
+    pub model_timeout_seconds: Option<NonZeroU32>,
+    /// By model name, in place of the listed ones.
+    pub prices: Option<BTreeMap<String, Price>>,
+    /// Where to append a line for each span.
+    pub trace_file: Option<PathBuf>,
+    /// Whether spans hold prompts, replies, arguments and results.
+    pub trace_content: Option<bool>,
     /// The data directory.
     pub data: Option<PathBuf>,
     /// Where `/api` is served.
@@ -60,7 +79,9 @@ impl Settings {
                 text.lines().nth(line).and_then(|line| line.split('=').next()).unwrap_or("").trim();
             Error::bad_request(format!("line {}, `{content}`: {}", line + 1, error.message()))
         })?;
-        settings.data = settings.data.map(|data| file.with_file_name("").join(data));
+        for path in [&mut settings.data, &mut settings.trace_file].into_iter().flatten() {
+            *path = file.with_file_name("").join(&path);
+        }
         Ok(settings)
     }
 
@@ -70,6 +91,14 @@ impl Settings {
             instructions: None,
             max_steps: parsed("AGENT_MAX_STEPS")?,
             max_output_tokens: parsed("AGENT_MODEL_MAX_OUTPUT_TOKENS")?,
+            fallback: variable("AGENT_FALLBACK_MODELS")
+                .map(|names| names.split_terminator(',').map(Into::into).collect()),
+            effort: parsed("AGENT_REASONING_EFFORT")?,
+            show_reasoning: parsed("AGENT_SHOW_REASONING")?,
+            model_timeout_seconds: parsed("AGENT_MODEL_TIMEOUT_SECONDS")?,
+            prices: None,
+            trace_file: parsed("OUTLAST_TRACE_FILE")?,
+            trace_content: parsed("OUTLAST_TRACE_CONTENT")?,
             data: parsed("OUTLAST_DATA")?,
             listen: parsed("OUTLAST_LISTEN")?,
             ingress: parsed("OUTLAST_INGRESS")?,
@@ -88,6 +117,13 @@ impl Settings {
             instructions: self.instructions.or(weaker.instructions),
             max_steps: self.max_steps.or(weaker.max_steps),
             max_output_tokens: self.max_output_tokens.or(weaker.max_output_tokens),
+            fallback: self.fallback.or(weaker.fallback),
+            effort: self.effort.or(weaker.effort),
+            show_reasoning: self.show_reasoning.or(weaker.show_reasoning),
+            model_timeout_seconds: self.model_timeout_seconds.or(weaker.model_timeout_seconds),
+            prices: self.prices.or(weaker.prices),
+            trace_file: self.trace_file.or(weaker.trace_file),
+            trace_content: self.trace_content.or(weaker.trace_content),
             data: self.data.or(weaker.data),
             listen: self.listen.or(weaker.listen),
             ingress: self.ingress.or(weaker.ingress),

@@ -38,11 +38,13 @@ pub mod model;
 mod run;
 pub mod session;
 mod tool;
+pub mod trace;
 
 pub use agent::{Agent, AgentBuilder};
 pub use async_trait::async_trait;
 pub use outlast_engine::*;
 pub use run::{Ending, Outcome, StopCause, TurnId};
+pub use session::Ask;
 pub use tool::{Tool, ToolContext, ToolError};
 
 /// Text that nothing else has had, or will. Not for handler code.

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Ending, TurnId,
-    model::Reply,
+    model::{File, Reply, Usage},
     session::{CallReport, Delivery},
     tool::ToolResult,
 };
@@ -19,7 +19,10 @@ use crate::{
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Record {
     /// All that follows belongs to this turn.
-    Began(TurnId),
+    Began {
+        turn: TurnId,
+        at: SystemTime,
+    },
     Message(Input),
     /// The messages just before came from the queue, and opened the turn.
     Dispatched {
@@ -32,6 +35,10 @@ pub(crate) enum Record {
     /// The model is being shown everything up to here.
     Thinking,
     Replied(Box<Replied>),
+    /// The model refused the conversation as too long, so from here it sees less of it.
+    Overflowed,
+    /// The provider objected to the request, so from here it sees no earlier files or signatures.
+    Rejected,
     /// The result of the call at this position in the last reply.
     Returned {
         position: usize,
@@ -56,7 +63,10 @@ pub(crate) enum Record {
     Continued {
         reason: String,
     },
-    Ended(Ending),
+    Ended {
+        ending: Ending,
+        usage: Usage,
+    },
 }
 
 /// A message from a person.
@@ -65,6 +75,8 @@ pub(crate) struct Input {
     /// Counts up in each conversation, and messages are logged in this order.
     pub number: u64,
     pub text: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<File>,
     pub delivery: Delivery,
 }
 

@@ -22,7 +22,7 @@ use crate::{
 
 /// Calls handlers and manages invocations, on either engine, in this process or over HTTP.
 ///
-/// A handler must not use one: it has its [`Context`](crate::Context).
+/// A handler's own code must not use one: it has its [`Context`](crate::Context).
 #[derive(Clone)]
 pub struct Client(pub(crate) Arc<dyn Ingress>);
 

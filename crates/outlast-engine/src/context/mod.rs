@@ -24,11 +24,10 @@ pub use self::{
     tasks::{Task, join, race},
 };
 use crate::{
-    Clock, InvocationId, Operation, Result,
-    executor::Attempt,
+    Client, Clock, InvocationId, Operation, Result,
+    executor::{Attempt, Outside},
     journal::{self, Command, Handle, Ticket},
     payload,
-    side_store::Shelves,
 };
 
 /// A handler's only way to reach the world, the clock and other handlers.
@@ -110,8 +109,13 @@ impl Context {
         self.operation(Some(self.attempt.listen_for_cancellation()))
     }
 
-    pub(crate) fn shelves(&self) -> Arc<dyn Shelves> {
-        self.attempt.shelves.clone()
+    /// A client of this engine, to move into a step. Its calls are not journaled.
+    pub fn client(&self) -> Client {
+        self.outside().client.clone()
+    }
+
+    pub(crate) fn outside(&self) -> &Outside {
+        &self.attempt.outside
     }
 
     fn command(&self, command: Result<Command>) -> Ticket {

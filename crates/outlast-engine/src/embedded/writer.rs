@@ -21,7 +21,11 @@ use super::{
     transaction::{Action, Memory, Transaction},
 };
 use crate::{
-    Error, Result, app::Services, client::Answer, executor::Attempts, journal::since_epoch,
+    Client, Error, Result,
+    app::Services,
+    client::Answer,
+    executor::{Attempts, Outside},
+    journal::since_epoch,
 };
 
 /// Bounds the time that a commit keeps its first piece of work waiting.
@@ -201,8 +205,9 @@ impl Actor {
                     (start.id.number, start.handler.clone(), start.invocation());
                 let (journal, completions) = SqliteJournal::new(self.store.clone(), *start);
                 self.live.insert(number, completions);
-                let shelves = Arc::new(self.store.clone());
-                self.attempts.start(&self.runtime, handler, invocation, Box::new(journal), shelves);
+                let store = Arc::new(self.store.clone());
+                let outside = Outside { client: Client(store.clone()), shelves: store };
+                self.attempts.start(&self.runtime, handler, invocation, Box::new(journal), outside);
             }
             Action::Deliver(number, completion) => {
                 if let Some(attempt) = self.live.get(&number) {

@@ -15,7 +15,7 @@ use tokio::task::AbortHandle;
 
 use super::{Operation, wakeups::Wakeups};
 use crate::{
-    Clock, Error, InvocationId, Result,
+    Client, Clock, Error, InvocationId, Result,
     handler::Spec,
     journal::{CANCEL, Command, Ending, Handle, Journal, Next, Outcome, Ticket},
     side_store::Shelves,
@@ -29,11 +29,18 @@ pub(crate) struct Invocation {
     pub input: Bytes,
 }
 
+/// How steps reach the engine, past the journal.
+#[derive(Clone)]
+pub(crate) struct Outside {
+    pub client: Client,
+    pub shelves: Arc<dyn Shelves>,
+}
+
 pub(crate) struct Attempt {
     pub invocation: Invocation,
     pub spec: Spec,
     pub clock: Clock,
-    pub shelves: Arc<dyn Shelves>,
+    pub outside: Outside,
     pub random: Mutex<ChaCha8Rng>,
     /// One operation for each signal name, since Restate never suspends on a name awaited twice.
     pub signals: Mutex<BTreeMap<String, Shared<Operation<Bytes>>>>,
@@ -75,7 +82,7 @@ impl Attempt {
         invocation: Invocation,
         spec: Spec,
         journal: Box<dyn Journal>,
-        shelves: Arc<dyn Shelves>,
+        outside: Outside,
         clock: Clock,
     ) -> Self {
         let state = State { journal: Some(journal), awaited: [CANCEL].into(), ..State::default() };
@@ -84,7 +91,7 @@ impl Attempt {
             invocation,
             spec,
             clock,
-            shelves,
+            outside,
             signals: Mutex::default(),
             wakeups: Wakeups::new(),
             state: Mutex::new(state),

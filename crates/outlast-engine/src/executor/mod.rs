@@ -25,14 +25,13 @@ use tokio_util::{
     task::{TaskTracker, task_tracker::TaskTrackerToken},
 };
 
-pub(crate) use self::attempt::{Attempt, Invocation};
+pub(crate) use self::attempt::{Attempt, Invocation, Outside};
 pub use self::operation::Operation;
 use crate::{
     Clock, Context, Error,
     app::Bound,
     journal::{CANCEL, Command, Ending, Handle, Journal, Next, Outcome},
     payload,
-    side_store::Shelves,
 };
 
 /// What all the attempts of one process share.
@@ -59,11 +58,11 @@ impl Attempts {
         handler: Arc<Bound>,
         invocation: Invocation,
         journal: Box<dyn Journal>,
-        shelves: Arc<dyn Shelves>,
+        outside: Outside,
     ) {
         let input = invocation.input.clone();
         let attempt =
-            Arc::new(Attempt::new(invocation, handler.spec, journal, shelves, self.clock));
+            Arc::new(Attempt::new(invocation, handler.spec, journal, outside, self.clock));
         let context = Context::new(attempt.clone());
         let executor = Executor {
             attempt,

@@ -15,14 +15,18 @@ use bytes::Bytes;
 use restate_sdk_shared_core::IdentityVerifier;
 
 use super::{journal::RestateJournal, manifest};
-use crate::{Error, Result, app::Services, executor::Attempts, side_store::Shelves};
+use crate::{
+    Error, Result,
+    app::Services,
+    executor::{Attempts, Outside},
+};
 
 pub(super) struct Endpoint {
     pub services: Services,
     pub manifest: Bytes,
     pub identity: IdentityVerifier,
     pub attempts: Attempts,
-    pub shelves: Arc<dyn Shelves>,
+    pub outside: Outside,
 }
 
 impl Endpoint {
@@ -67,7 +71,7 @@ async fn invoke(
         handler,
         invocation,
         Box::new(journal),
-        endpoint.shelves.clone(),
+        endpoint.outside.clone(),
     );
     Ok((content_type.map(|version| [(CONTENT_TYPE, version)]), Body::from_stream(output))
         .into_response())

@@ -16,8 +16,13 @@ use serde_json::json;
 
 use self::endpoint::Endpoint;
 use crate::{
-    Client, Clock, Engine, Error, Result, Retry, Running, app::Services, client::Api,
-    executor::Attempts, http::Listener, side_store::Shelves, variable,
+    Client, Clock, Engine, Error, Result, Retry, Running,
+    app::Services,
+    client::Api,
+    executor::{Attempts, Outside},
+    http::Listener,
+    side_store::Shelves,
+    variable,
 };
 
 /// About fifteen seconds, for a server that is starting at the same time.
@@ -135,7 +140,7 @@ impl Restate {
             services,
             identity,
             attempts: attempts.clone(),
-            shelves: Arc::new(client.clone()),
+            outside: Outside { client: client.clone(), shelves: Arc::new(client.clone()) },
         };
         let server = Some(listener.serve(endpoint.router()));
         let running = Running { client, attempts, server, close: async {}.boxed() };

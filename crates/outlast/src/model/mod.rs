@@ -1,18 +1,32 @@
 //! Models: what one is asked, what it replies, and how to add your own.
 
 mod chat;
+mod error;
+mod file;
+mod gateway;
 mod providers;
+#[cfg(feature = "providers")]
+mod rig;
+mod transport;
+mod usage;
 
-use std::{fmt, ops::AddAssign, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use outlast_engine::{Result, Transient};
+use outlast_engine::{Client, Result};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::{
+    error::Cause,
+    file::{load_files, store_attachments},
+};
 pub use self::{
-    chat::ChatModel,
-    providers::{Provider, providers},
+    error::ModelError,
+    file::{Attachment, File},
+    gateway::{Forwarded, Gateway},
+    providers::{Provider, ProviderModel, providers},
+    usage::{Price, Usage},
 };
 
 /// A language model. It is called inside a step, so it may do any I/O.
@@ -40,6 +54,11 @@ pub trait Model: Send + Sync + 'static {
 
     /// Makes one attempt. A model that streams also writes its text to `draft` as it comes.
     async fn reply(&self, request: Request<'_>, draft: &Draft) -> Result<Reply, ModelError>;
+
+    /// What its tokens cost, if that is known.
+    fn price(&self) -> Option<Price> {
+        None
+    }
 }
 
 /// Something that names or is a model.
@@ -57,13 +76,12 @@ impl<M: Model> IntoModel for M {
 /// `provider:model`, with the key and address taken from the environment.
 impl IntoModel for &str {
     fn into_model(self) -> Result<Arc<dyn Model>> {
-        ChatModel::from_env(self)?.into_model()
+        ProviderModel::new(self).into_model()
     }
 }
 
 /// What a model is asked.
 #[derive(Clone, Copy)]
-#[non_exhaustive]
 pub struct Request<'a> {
     /// The system prompt, which may be empty.
     pub instructions: &'a str,
@@ -71,20 +89,80 @@ pub struct Request<'a> {
     pub messages: &'a [Message],
     /// The tools that it may call.
     pub tools: &'a [ToolSpec],
+    /// How it is to reply.
+    pub options: &'a Options,
+    /// The engine that the turn runs on, for a [`Gateway`].
+    pub(crate) client: Option<&'a Client>,
 }
 
 impl<'a> Request<'a> {
     /// A request with no instructions and no tools.
-    pub fn new(messages: &'a [Message]) -> Self {
-        Self { instructions: "", messages, tools: &[] }
+    pub fn new(messages: &'a [Message], options: &'a Options) -> Self {
+        Self { instructions: "", messages, tools: &[], options, client: None }
+    }
+}
+
+/// How a model is to reply. What is unset is left to the provider.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Options {
+    /// How hard it thinks.
+    pub effort: Option<Effort>,
+    /// Asks for its reasoning, from providers that hide it otherwise.
+    pub show_reasoning: bool,
+    /// Caps a reply.
+    pub max_output_tokens: Option<u32>,
+    /// The JSON Schema that its answer is to follow.
+    pub output_schema: Option<Arc<serde_json::Value>>,
+    /// See [`patience`](Self::patience).
+    pub timeout: Option<Duration>,
+}
+
+impl Options {
+    /// How long an attempt may go with nothing new. Thinking hard can be silent for minutes.
+    pub fn patience(&self) -> Duration {
+        self.timeout.unwrap_or(Duration::from_mins(if self.effort >= Some(Effort::High) {
+            10
+        } else {
+            2
+        }))
+    }
+}
+
+/// How hard a model thinks before it replies. Not every model has every level.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[expect(missing_docs, reason = "the names say it")]
+pub enum Effort {
+    None,
+    Minimal,
+    Low,
+    Medium,
+    High,
+    XHigh,
+    Max,
+}
+
+impl std::str::FromStr for Effort {
+    type Err = serde::de::value::Error;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        Self::deserialize(serde::de::value::StrDeserializer::new(name))
     }
 }
 
 /// One message of a conversation.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "role", rename_all = "lowercase")]
 pub enum Message {
     /// From a person, or a labelled note from the runtime.
-    User(String),
+    User {
+        /// Never empty.
+        text: String,
+        /// Images and PDFs.
+        files: Vec<File>,
+    },
     /// An earlier reply.
     Assistant(Reply),
     /// The result of a tool call.
@@ -94,6 +172,21 @@ pub enum Message {
         /// The output, or a JSON object that says why there is none. Never empty.
         content: String,
     },
+}
+
+impl Message {
+    /// A user's message that is only text.
+    pub fn user(text: impl Into<String>) -> Self {
+        Self::User { text: text.into(), files: Vec::new() }
+    }
+
+    /// The bytes of its text.
+    pub(crate) fn text_len(&self) -> usize {
+        match self {
+            Self::User { text, .. } | Self::Tool { content: text, .. } => text.len(),
+            Self::Assistant(reply) => reply.text_len(),
+        }
+    }
 }
 
 /// A tool as the model sees it.
@@ -125,14 +218,35 @@ pub struct Reply {
     pub provider_data: Option<ProviderData>,
     /// Why it ends where it does.
     pub finish: Finish,
-    /// What it cost.
+    /// What it cost. A model gives the tokens if it knows them, and the agent adds the price.
     pub usage: Usage,
+    /// The [`Model::name`] of the model that made it. The agent fills this in.
+    pub model: String,
 }
 
 impl Reply {
     /// A reply that is only text.
     pub fn text(text: impl Into<String>) -> Self {
         Self { text: text.into(), ..Self::default() }
+    }
+
+    /// Servers with no reasoning parser leave the model's own tags at the start of the text.
+    fn split_off_tagged_reasoning(&mut self) {
+        if let Some(inside) = self.text.trim_start().strip_prefix("<think>") {
+            let (reasoning, answer) = inside.split_once("</think>").unwrap_or((inside, ""));
+            self.reasoning.push_str(reasoning.trim());
+            self.text = answer.trim_start().to_owned();
+        }
+    }
+
+    pub(crate) fn text_len(&self) -> usize {
+        let calls = self.calls.iter().map(|call| call.name.len() + call.arguments.len());
+        self.text.len() + self.reasoning.len() + calls.sum::<usize>()
+    }
+
+    /// The provider's data, if `model` made it.
+    pub fn provider_data_for(&self, model: &str) -> Option<&str> {
+        self.provider_data.as_ref().filter(|it| it.model == model).map(|it| &*it.data)
     }
 
     /// A reply that is only tool calls.
@@ -177,77 +291,23 @@ pub enum Finish {
     Stopped,
 }
 
-/// Tokens, as the provider counted them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Usage {
-    /// Read by the model, cached ones included.
-    pub input: u64,
-    /// Written by it, reasoning included.
-    pub output: u64,
-    /// The part of `input` that came from the provider's cache.
-    pub cache_read: u64,
-}
-
-impl AddAssign for Usage {
-    fn add_assign(&mut self, more: Self) {
-        self.input = self.input.saturating_add(more.input);
-        self.output = self.output.saturating_add(more.output);
-        self.cache_read = self.cache_read.saturating_add(more.cache_read);
-    }
-}
-
-/// The text of a reply so far. It is what is kept if the call is stopped.
+/// A reply so far. It is what is kept if the call is stopped.
 #[derive(Default)]
-pub struct Draft(Mutex<String>);
+pub struct Draft(Mutex<Reply>);
 
 impl Draft {
-    /// Adds the next piece.
+    /// Adds the next piece of the text.
     pub fn write(&self, text: &str) {
-        self.0.lock().push_str(text);
+        self.0.lock().text.push_str(text);
     }
 
-    pub(crate) fn take(&self) -> String {
+    /// Adds the next piece of the reasoning.
+    pub fn think(&self, reasoning: &str) {
+        self.0.lock().reasoning.push_str(reasoning);
+    }
+
+    /// What has been added since this was last called.
+    pub fn take(&self) -> Reply {
         std::mem::take(&mut self.0.lock())
     }
 }
-
-/// Why an attempt brought no reply.
-#[derive(Clone, Debug)]
-pub struct ModelError {
-    message: String,
-    retry_after: Option<Duration>,
-}
-
-impl ModelError {
-    /// A failure that may pass, such as a lost connection. The call is tried again.
-    pub fn transient(message: impl Into<String>) -> Self {
-        Self { message: message.into(), retry_after: Some(Duration::ZERO) }
-    }
-
-    /// A failure that will not, such as a wrong key. The turn fails.
-    pub fn permanent(message: impl Into<String>) -> Self {
-        Self { message: message.into(), retry_after: None }
-    }
-
-    /// Asks for at least this long before any next attempt, up to a minute.
-    #[must_use]
-    pub fn wait(mut self, time: Duration) -> Self {
-        self.retry_after = self.retry_after.map(|_| time.min(Duration::from_mins(1)));
-        self
-    }
-}
-
-impl Transient for ModelError {
-    fn retry_after(&self) -> Option<Duration> {
-        self.retry_after
-    }
-}
-
-impl fmt::Display for ModelError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for ModelError {}

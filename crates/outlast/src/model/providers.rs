@@ -1,10 +1,16 @@
 //! The providers that a `provider:model` name can pick.
 
-use outlast_engine::{Error, Result, variable};
+use std::sync::Arc;
 
-use super::ChatModel;
+use outlast_engine::{Error, Result, http, variable};
+use reqwest::Url;
 
-/// A service that speaks Chat Completions.
+use super::{
+    IntoModel, Model, Price,
+    chat::{ChatModel, Dialect},
+};
+
+/// A service that hosts models.
 #[non_exhaustive]
 pub struct Provider {
     /// The part of a model's name before the first colon.
@@ -16,109 +22,154 @@ pub struct Provider {
     /// The model to use when all that is known is a key. Only providers that need a key have one.
     pub default_model: Option<&'static str>,
     url: Option<&'static str>,
+    wire: Wire,
 }
 
-const fn provider(
-    name: &'static str,
-    [key_variable, url_variable]: [&'static str; 2],
-    url: Option<&'static str>,
-    default_model: Option<&'static str>,
-) -> Provider {
-    Provider { name, key_variable, url_variable, default_model, url }
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Wire {
+    Chat(Dialect),
+    Responses,
+    Messages,
+    Gemini,
+    Converse,
 }
+
+macro_rules! provider {
+    ($name:literal, $prefix:literal, $wire:expr, $url:expr, $model:expr) => {
+        Provider {
+            name: $name,
+            key_variable: concat!($prefix, "_API_KEY"),
+            url_variable: concat!($prefix, "_BASE_URL"),
+            default_model: $model,
+            url: $url,
+            wire: $wire,
+        }
+    };
+}
+
+const CHAT: Wire = Wire::Chat(Dialect::Standard);
+
+#[rustfmt::skip]
+const PROVIDERS: &[Provider] = &[
+    provider!("openai", "OPENAI", Wire::Responses, Some("https://api.openai.com/v1"), Some("gpt-5.6-luna")),
+    provider!("anthropic", "ANTHROPIC", Wire::Messages, Some("https://api.anthropic.com"), Some("claude-sonnet-4-6")),
+    provider!("google", "GOOGLE_GENERATIVE_AI", Wire::Gemini, Some("https://generativelanguage.googleapis.com"), Some("gemini-3.5-flash")),
+    provider!("xai", "XAI", CHAT, Some("https://api.x.ai/v1"), Some("grok-4.5")),
+    provider!("deepseek", "DEEPSEEK", Wire::Chat(Dialect::DeepSeek), Some("https://api.deepseek.com"), Some("deepseek-v4-flash")),
+    provider!("openrouter", "OPENROUTER", Wire::Chat(Dialect::OpenRouter), Some("https://openrouter.ai/api/v1"), Some("anthropic/claude-sonnet-4.6")),
+    provider!("ollama", "OLLAMA", CHAT, Some("http://127.0.0.1:11434/v1"), None),
+    provider!("openai-compatible", "OPENAI_COMPATIBLE", CHAT, None, None),
+    Provider { key_variable: "AWS_BEARER_TOKEN_BEDROCK", ..provider!("bedrock", "BEDROCK", Wire::Converse, None, None) },
+];
 
 /// All providers, in the order in which their keys are looked for.
 pub fn providers() -> &'static [Provider] {
-    const PROVIDERS: &[Provider] = &[
-        provider(
-            "openai",
-            ["OPENAI_API_KEY", "OPENAI_BASE_URL"],
-            Some("https://api.openai.com/v1"),
-            Some("gpt-5.6-luna"),
-        ),
-        provider(
-            "anthropic",
-            ["ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"],
-            Some("https://api.anthropic.com/v1"),
-            Some("claude-sonnet-4-6"),
-        ),
-        provider(
-            "google",
-            ["GOOGLE_GENERATIVE_AI_API_KEY", "GOOGLE_GENERATIVE_AI_BASE_URL"],
-            Some("https://generativelanguage.googleapis.com/v1beta/openai"),
-            Some("gemini-3.5-flash"),
-        ),
-        provider(
-            "xai",
-            ["XAI_API_KEY", "XAI_BASE_URL"],
-            Some("https://api.x.ai/v1"),
-            Some("grok-4.5"),
-        ),
-        provider(
-            "deepseek",
-            ["DEEPSEEK_API_KEY", "DEEPSEEK_BASE_URL"],
-            Some("https://api.deepseek.com"),
-            Some("deepseek-v4-flash"),
-        ),
-        provider(
-            "openrouter",
-            ["OPENROUTER_API_KEY", "OPENROUTER_BASE_URL"],
-            Some("https://openrouter.ai/api/v1"),
-            Some("anthropic/claude-sonnet-4.6"),
-        ),
-        provider(
-            "ollama",
-            ["OLLAMA_API_KEY", "OLLAMA_BASE_URL"],
-            Some("http://127.0.0.1:11434/v1"),
-            None,
-        ),
-        provider(
-            "openai-compatible",
-            ["OPENAI_COMPATIBLE_API_KEY", "OPENAI_COMPATIBLE_BASE_URL"],
-            None,
-            None,
-        ),
-    ];
     PROVIDERS
 }
 
-impl ChatModel {
-    /// The model named `provider:model`, with its key and address from the environment.
-    pub fn from_env(name: &str) -> Result<Self> {
-        let name = name.trim();
-        let wrong =
-            |why: String| Error::bad_request(format!("cannot use the model `{name}`: {why}"));
-        let (provider, model) = name.split_once(':').unwrap_or((name, ""));
-        let provider =
-            providers().iter().find(|known| known.name == provider).filter(|_| !model.is_empty());
-        let Some(provider) = provider else {
-            let known = Vec::from_iter(providers().iter().map(|provider| provider.name)).join(", ");
-            return Err(wrong(format!(
+/// A model named `provider:model`. Its key and address come from the environment, unless set here.
+///
+/// ```
+/// use outlast::{Agent, model::ProviderModel};
+///
+/// let local = ProviderModel::new("openai-compatible:qwen3:32b").base_url("http://127.0.0.1:8000/v1");
+/// let agent = Agent::builder(local).build().unwrap();
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct ProviderModel {
+    name: String,
+    base_url: Option<String>,
+    key: Option<String>,
+}
+
+/// All that an adapter needs in order to reach one model.
+pub(super) struct Connection {
+    /// `provider:model`
+    pub name: String,
+    pub model: String,
+    pub url: Option<Url>,
+    pub key: Option<String>,
+}
+
+impl ProviderModel {
+    /// The name is split at its first colon.
+    pub fn new(name: &str) -> Self {
+        Self { name: name.trim().to_owned(), base_url: None, key: None }
+    }
+
+    /// Another address for the provider.
+    pub fn base_url(mut self, url: impl Into<String>) -> Self {
+        self.base_url = Some(url.into());
+        self
+    }
+
+    /// The key. It is never stored, and is cut out of error messages.
+    pub fn api_key(mut self, key: impl Into<String>) -> Self {
+        self.key = Some(key.into());
+        self
+    }
+
+    fn connect(self) -> Result<Arc<dyn Model>> {
+        let (provider, model) = self.name.split_once(':').unwrap_or((&self.name, ""));
+        let Some(provider) =
+            PROVIDERS.iter().find(|known| known.name == provider && !model.is_empty())
+        else {
+            let known = Vec::from_iter(PROVIDERS.iter().map(|provider| provider.name)).join(", ");
+            return Err(Error::bad_request(format!(
                 "write it as provider:model, where the provider is one of {known}"
             )));
         };
+        let Provider { key_variable, url_variable, wire, .. } = *provider;
 
-        let key = variable(provider.key_variable);
+        let key = self.key.filter(|key| !key.is_empty()).or_else(|| variable(key_variable));
         if key.is_none() && provider.default_model.is_some() {
-            return Err(wrong(format!("set {}", provider.key_variable)));
+            return Err(Error::bad_request(format!("set {key_variable}")));
+        } else if key.as_ref().is_some_and(|key| !key.bytes().all(|byte| byte.is_ascii_graphic())) {
+            return Err(Error::bad_request(format!(
+                "{key_variable} holds a character that no key has"
+            )));
         }
-        let url = variable(provider.url_variable).or(provider.url.map(str::to_owned));
-        let url = url.ok_or_else(|| {
-            wrong(format!("set {}, for example to http://127.0.0.1:8000/v1", provider.url_variable))
-        })?;
-        let mut chat = Self::new(&url, model)
-            .map_err(|error| wrong(format!("{} is {error}", provider.url_variable)))?;
-        if let Some(key) = key {
-            chat = chat
-                .api_key(&key)
-                .map_err(|error| wrong(format!("{}: {error}", provider.key_variable)))?;
+        let url =
+            self.base_url.or_else(|| variable(url_variable)).or(provider.url.map(str::to_owned));
+        let url = url
+            .map(|url| http::base_url(&url))
+            .transpose()
+            .map_err(|error| error.context(url_variable))?;
+        if url.is_none() && wire != Wire::Converse {
+            return Err(Error::bad_request(format!(
+                "set {url_variable}, for example to http://127.0.0.1:8000/v1"
+            )));
         }
-        chat.name = name.to_owned();
-        if provider.name == "openai" {
-            chat.limit_field = "max_completion_tokens";
-            // On this route, OpenAI refuses tools from this family unless reasoning is off.
-            chat.reasoning_effort = model.starts_with("gpt-5.6").then_some("none");
+
+        let connection = Connection { model: model.to_owned(), name: self.name, url, key };
+        match wire {
+            Wire::Chat(dialect) => ChatModel::new(connection, dialect)?.into_model(),
+            #[cfg(feature = "providers")]
+            wire => super::rig::RigModel::new(connection, wire)?.into_model(),
+            #[cfg(not(feature = "providers"))]
+            _ => Err(Error::bad_request("this program was built without the feature `providers`")),
         }
-        Ok(chat)
+    }
+}
+
+impl IntoModel for ProviderModel {
+    fn into_model(self) -> Result<Arc<dyn Model>> {
+        let doing = format!("cannot use the model `{}`", self.name);
+        self.connect().map_err(|error| error.context(doing))
+    }
+}
+
+impl Connection {
+    /// The address, which every provider but Bedrock has by now.
+    pub fn url(&self) -> Result<&Url> {
+        self.url.as_ref().ok_or_else(|| Error::internal("the provider has no address"))
+    }
+
+    pub fn listed_price(&self) -> Option<Price> {
+        #[cfg(feature = "providers")]
+        return super::rig::listed_price(&self.name);
+        #[cfg(not(feature = "providers"))]
+        None
     }
 }

@@ -14,6 +14,7 @@ use outlast_engine::{Error, Stop};
 use super::{Host, Turn, counted, progress::Call};
 use crate::{
     ToolContext, ToolError,
+    model::ToolCall,
     tool::{self, CancelArguments, Kind, Sleep, ToolResult},
 };
 
@@ -92,8 +93,10 @@ impl<H: Host> Turn<H> {
     }
 
     fn step(&self, call: &Call, kind: Kind, stop: Stop) -> Work {
-        let (agent, name, arguments) =
-            (self.agent.0.clone(), call.name.clone(), call.arguments.clone());
+        let (agent, trace, clock, name) =
+            (self.agent.0.clone(), self.trace(), self.ctx.clock(), &call.name);
+        let asked =
+            ToolCall { id: call.id.clone(), name: name.clone(), arguments: call.arguments.clone() };
         let turn = self.progress.id.as_str();
         let cx = ToolContext {
             key: self.ctx.key().to_owned(),
@@ -102,10 +105,14 @@ impl<H: Host> Turn<H> {
         // By place, not by id: a model that is asked for this step again would choose another id.
         let claim = (self.ctx.side_store(turn), format!("claim/{}/{}", call.step, call.position));
         let step = self.ctx.step(format!("tool {name}"), async move {
-            let tool = agent.tools.get(&name);
+            let (tool, start) = (agent.tools.get(&asked.name), clock.now());
             let needs_claim = kind == Kind::AtMostOnce
                 || tool.is_some_and(|tool| tool.traits.kind == Kind::AtMostOnce);
-            Ok(tool::run_in_step(tool, cx, &arguments, needs_claim.then_some(claim), stop).await)
+            let result =
+                tool::run_in_step(tool, cx, &asked.arguments, needs_claim.then_some(claim), stop)
+                    .await;
+            trace.inspect(|trace| trace.tool_call(start, &asked, &result));
+            Ok(result)
         });
         let panicked = move |error: Error| match kind {
             Kind::AtMostOnce => ToolError::outcome_unknown(error.message()).into(),

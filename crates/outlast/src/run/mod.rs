@@ -5,9 +5,11 @@
 
 mod alone;
 mod calls;
+mod judge;
 mod outcome;
 mod progress;
 mod settings;
+mod shorten;
 mod think;
 mod view;
 
@@ -26,14 +28,16 @@ pub(crate) use self::{alone::alone, settings::Settings};
 use self::{
     calls::Calls,
     progress::{Call, Phase, Progress},
+    think::{Asked, MOST_OUTPUT_TOKENS, Purpose},
     view::View,
 };
 use crate::{
     Agent,
     log::{Record, Replied, Verdict},
-    model::Reply,
+    model::{Cause, Finish, ModelError, Reply},
     session::CallReport,
     tool::{Kind, ToolResult},
+    trace::Trace,
 };
 
 const MAX_UNUSABLE_REPLIES: u32 = 3;
@@ -142,7 +146,7 @@ impl<H: Host> Turn<H> {
 
     /// Asks the model what to do next. A steer or an interrupt stops the call.
     async fn think(&mut self) {
-        let mut asking = self.ask_model(true);
+        let mut asking = self.ask_model(Purpose::Work);
         let asked = loop {
             match self.next_event(&mut asking).await {
                 Some(asked) => break asked,
@@ -151,13 +155,40 @@ impl<H: Host> Turn<H> {
             }
         };
         match asked {
-            Ok((mut reply, at)) => {
-                let verdict = self.judge(&mut reply);
-                self.record_reply(reply, at, verdict);
-            }
-            Err(_) if self.is_outdated() => {}
+            Ok(Asked { reply: Ok(reply), at }) => self.take_reply(reply, at),
+            _ if self.is_outdated() => {}
+            Ok(Asked { reply: Err(error), .. }) => self.take_refusal(&error),
             Err(error) => self.halt(Halt::Failed(error.to_string())),
         }
+    }
+
+    fn take_reply(&mut self, mut reply: Reply, at: SystemTime) {
+        let verdict = self.judge(&mut reply);
+        let is_cut_off = reply.finish == Finish::Length && !self.is_outdated();
+        let had_more_room = self.progress.cut_off.is_some();
+        self.record_reply(reply, at, verdict);
+        if is_cut_off && (had_more_room || self.room_that_ran_out() >= Some(MOST_OUTPUT_TOKENS)) {
+            self.halt(Halt::Failed(
+                "The model's reply ran into the output limit, with no more room to give it.".into(),
+            ));
+        }
+    }
+
+    /// Whatever the provider objects to is left out from here on, so that the next message works.
+    fn take_refusal(&mut self, error: &ModelError) {
+        let may_fit_now = !self.progress.overflowed && !self.view.is_mostly_the_request();
+        match error.cause {
+            Cause::Overflow => self.record(Record::Overflowed),
+            Cause::Rejected => self.record(Record::Rejected),
+            Cause::Other => {}
+        }
+        if !(error.is_overflow() && may_fit_now) {
+            self.halt(Halt::Failed(error.to_string()));
+        }
+    }
+
+    fn trace(&self) -> Option<Trace> {
+        Trace::of(&self.ctx, &self.agent, &self.progress.id)
     }
 
     fn is_outdated(&self) -> bool {
@@ -227,10 +258,10 @@ impl<H: Host> Turn<H> {
             return None;
         }
         self.record(Record::SummingUp { why });
-        let mut asking = self.ask_model(false);
+        let mut asking = self.ask_model(Purpose::Summary);
         let mut summary = None;
         // With no calls left and no mail taken, only a cancellation can come first.
-        if let Ok((reply, at)) = self.next_event(&mut asking).await? {
+        if let Ok(Asked { reply: Ok(reply), at }) = self.next_event(&mut asking).await? {
             summary = reply.is_answer().then(|| reply.text.clone());
             let verdict = if summary.is_some() { Verdict::Summary } else { Verdict::Outdated };
             self.record_reply(reply, at, verdict);
@@ -298,21 +329,34 @@ impl<H: Host> Turn<H> {
         self.calls.stop_all();
     }
 
-    pub fn end(&mut self, ending: Ending) -> Outcome {
-        self.record(Record::Ended(ending.clone()));
+    pub fn begin(&mut self, turn: TurnId) {
+        self.record(Record::Began { turn, at: self.settings.at });
+    }
+
+    pub async fn end(&mut self, ending: Ending) -> Outcome {
+        self.record(Record::Ended { ending: ending.clone(), usage: self.progress.usage });
         self.flush();
         self.halt.take_if(|halt| !matches!(halt, Halt::Cancelled));
         let Progress { id, steps, usage, steers, .. } = &self.progress;
         if self.progress.has_called_tools() && self.settings.makes_claims() {
             self.ctx.clear_side_store_after(KEEP_CLAIMS, id.as_str());
         }
-        Outcome {
+        let outcome = Outcome {
             turn_id: id.clone(),
             ending,
             steps: *steps,
             usage: *usage,
             consumed_steering: *steers,
+        };
+        if self.settings.is_traced {
+            let (traced, outcome) = (self.trace().zip(self.progress.began), outcome.clone());
+            let export = async move {
+                traced.inspect(|(trace, began)| trace.turn(*began, &outcome));
+                Ok(())
+            };
+            let _ = self.ctx.step("trace", export).await;
         }
+        outcome
     }
 
     /// Takes in a record that is stored already.

@@ -8,7 +8,7 @@ use std::{
 use crate::{
     Ending, TurnId,
     log::{Record, Replied, Verdict},
-    model::Usage,
+    model::{Finish, Usage},
     session::{CallReport, CallStatus},
     tool::ToolResult,
 };
@@ -22,6 +22,13 @@ pub(crate) struct Progress {
     pub just_continued: bool,
     /// The number of the last message logged, in this turn or an earlier one.
     pub last_message: u64,
+    pub(super) began: Option<SystemTime>,
+    /// The model that gave the last reply.
+    pub(super) model: String,
+    /// The usage of the last reply, if it ran into the output limit.
+    pub(super) cut_off: Option<Usage>,
+    /// The conversation has been shortened, and the model has not replied since.
+    pub(super) overflowed: bool,
     pub(super) phase: Phase,
     pub(super) steps: u32,
     pub(super) steers: u32,
@@ -72,9 +79,10 @@ impl Progress {
             self.just_continued = matches!(record, Record::Continued { .. });
         }
         match record {
-            Record::Began(id) => {
+            Record::Began { turn: id, at } => {
                 *self = Self {
                     id: id.clone(),
+                    began: Some(*at),
                     is_open: true,
                     last_message: self.last_message,
                     ..Self::default()
@@ -95,14 +103,20 @@ impl Progress {
                 (self.unseen_result, self.phase) = (true, Phase::Working);
                 self.count(result);
             }
-            Record::Ended(_) => self.is_open = false,
-            Record::Dispatched { .. } | Record::SummingUp { .. } | Record::Continued { .. } => {}
+            Record::Overflowed => self.overflowed = true,
+            Record::Ended { .. } => self.is_open = false,
+            Record::Dispatched { .. }
+            | Record::Rejected
+            | Record::SummingUp { .. }
+            | Record::Continued { .. } => {}
         }
     }
 
     fn apply_reply(&mut self, Replied { step, at, reply, verdict }: &Replied) {
         self.steps = *step;
         self.usage += reply.usage;
+        (self.model, self.overflowed) = (reply.model.clone(), false);
+        self.cut_off = (reply.finish == Finish::Length).then_some(reply.usage);
         let unusable = self.unusable.take().map_or(0, |(count, _)| count);
         match verdict {
             Verdict::Calls { labels } => {

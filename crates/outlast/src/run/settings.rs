@@ -3,14 +3,14 @@
 //! The model is not among them. Its replies are recorded, so a turn that resumes under another
 //! model simply goes on with that one.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::SystemTime};
 
 use outlast_engine::{Context, Operation};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Agent, TurnId,
-    model::ToolSpec,
+    model::{Options, ToolSpec},
     tool::{Kind, Traits},
 };
 
@@ -18,6 +18,9 @@ use crate::{
 pub(crate) struct Settings {
     /// For a turn that has no invocation of its own to be named after.
     pub fresh_id: TurnId,
+    pub at: SystemTime,
+    pub is_traced: bool,
+    pub options: Options,
     pub instructions: String,
     pub max_steps: u32,
     pub tools: Vec<ToolSpec>,
@@ -26,10 +29,13 @@ pub(crate) struct Settings {
 
 impl Settings {
     pub fn record(ctx: &Context, agent: &Agent) -> Operation<Self> {
-        let agent = agent.0.clone();
+        let (agent, clock) = (agent.0.clone(), ctx.clock());
         ctx.step("settings", async move {
             Ok(Self {
                 fresh_id: TurnId(format!("turn_{}", crate::nonce())),
+                at: clock.now(),
+                is_traced: !agent.tracing.tracers.is_empty(),
+                options: agent.options.clone(),
                 instructions: agent.instructions.clone(),
                 max_steps: agent.max_steps,
                 tools: agent.tools.values().map(|tool| tool.spec.clone()).collect(),

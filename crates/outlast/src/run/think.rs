@@ -1,135 +1,162 @@
-//! Asking the model, and deciding what its reply is good for.
+//! Asking the model: one step, with its retries and its fallbacks inside.
 
-use std::{collections::BTreeSet, time::SystemTime};
+use std::{sync::Arc, time::SystemTime};
 
-use outlast_engine::{Error, Retry, Step};
-use serde_json::{Map, Value};
+use outlast_engine::{Retry, Step};
+use serde::{Deserialize, Serialize};
 
 use super::{Host, Turn};
 use crate::{
-    log::{Record, Verdict},
-    model::{Draft, Finish, Reply, Request, ToolCall},
-    tool::is_identifier,
+    Agent,
+    log::Record,
+    model::{Draft, Finish, Model, ModelError, Options, Reply, Request, Usage, load_files},
+    trace::Trace,
 };
 
 const RETRY: Retry = Retry::attempts(4);
-const MAX_CALLS: usize = 1_000;
-/// Deeper JSON could not be read back once it is nested inside a history.
-const MAX_DEPTH: usize = 64;
-/// The longest that OpenAI takes.
-const MAX_ID_LEN: usize = 40;
+/// A reply that was cut off is asked for again with twice the room, up to this.
+pub(super) const MOST_OUTPUT_TOKENS: u32 = 64_000;
+const LEAST_OUTPUT_TOKENS: u32 = 1_024;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Asked {
+    pub reply: Result<Reply, ModelError>,
+    pub at: SystemTime,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Work,
+    /// In words, with no tools.
+    Summary,
+}
 
 impl<H: Host> Turn<H> {
     /// Starts a model call. Only its reply is journaled, never the prompt.
-    pub(super) fn ask_model(&mut self, with_tools: bool) -> Step<(Reply, SystemTime)> {
+    pub(super) fn ask_model(&mut self, purpose: Purpose) -> Step<Asked> {
         self.record(Record::Thinking);
         self.flush();
-        let (model, settings, messages) =
-            (self.agent.0.model.clone(), self.settings.clone(), self.view.messages());
-        let clock = self.ctx.clock();
+        let (settings, messages, options) =
+            (self.settings.clone(), self.view.messages(), self.options(purpose));
+        let (clock, client, store) = (self.ctx.clock(), self.ctx.client(), self.ctx.side_store(""));
+        let models = Models {
+            agent: self.agent.clone(),
+            // A turn that has fallen back stays there, and keeps that model's cache and reasoning.
+            first: self
+                .agent
+                .0
+                .models
+                .iter()
+                .position(|model| model.name() == self.progress.model)
+                .unwrap_or(0),
+            step: self.progress.steps + 1,
+            trace: self.trace(),
+            draft: Draft::default(),
+        };
         self.ctx.stoppable_step("model", |stop| async move {
-            let tools = if with_tools { &settings.tools[..] } else { &[] };
-            let request =
-                Request { instructions: &settings.instructions, messages: &messages, tools };
-            let draft = Draft::default();
-            let attempts = RETRY.run(|| {
-                draft.take();
-                model.reply(request, &draft)
-            });
-            let reply = match stop.unless_stopped(attempts).await {
-                Some(reply) => reply.map_err(|error| {
-                    Error::from(error).context(format_args!("The model {} failed", model.name()))
-                })?,
-                None => Reply { finish: Finish::Stopped, ..Reply::text(draft.take()) },
+            let tools = if purpose == Purpose::Work { &settings.tools[..] } else { &[] };
+            let request = Request {
+                instructions: &settings.instructions,
+                messages: &messages,
+                tools,
+                options: &options,
+                client: Some(&client),
             };
-            Ok((reply, clock.now()))
+            let (start, mut current) = (clock.now(), models.first);
+            let asking = async {
+                load_files(&messages, &store).await?;
+                models.ask_each(request, &mut current).await
+            };
+            let reply = stop.unless_stopped(asking).await.unwrap_or_else(|| {
+                let so_far = Reply { finish: Finish::Stopped, ..models.draft.take() };
+                models.settle(&models.agent.0.models[current], request, start, Ok(so_far))
+            });
+            Ok(Asked { reply, at: clock.now() })
         })
     }
 
-    pub(super) fn judge(&self, reply: &mut Reply) -> Verdict {
-        if self.is_outdated() {
-            Verdict::Outdated
-        } else if let Err(why) = self.check(reply) {
-            Verdict::Unusable { why }
-        } else if !reply.calls.is_empty() {
-            self.make_ids_unique(&mut reply.calls);
-            Verdict::Calls {
-                labels: reply
-                    .calls
-                    .iter()
-                    .map(|call| self.settings.traits[&call.name].label.clone())
-                    .collect(),
-            }
-        } else if self.progress.unseen_result {
-            Verdict::Outdated
-        } else if !self.progress.operations.is_empty() {
-            Verdict::Early
-        } else {
-            Verdict::Answer
+    fn options(&self, purpose: Purpose) -> Options {
+        let mut options = self.settings.options.clone();
+        if let Some(room) = self.room_that_ran_out() {
+            options.max_output_tokens = Some(
+                room.saturating_mul(2).clamp(2 * LEAST_OUTPUT_TOKENS, MOST_OUTPUT_TOKENS.max(room)),
+            );
         }
+        if purpose == Purpose::Summary {
+            options.output_schema = None;
+        }
+        options
     }
 
-    /// One bad call spoils its reply: the others may have been planned around it.
-    fn check(&self, reply: &mut Reply) -> Result<(), String> {
-        match reply.finish {
-            Finish::Complete if reply.calls.is_empty() && !reply.is_answer() => {
-                return Err("It was empty.".into());
-            }
-            Finish::Complete if reply.calls.len() > MAX_CALLS => {
-                return Err(format!("It had more than {MAX_CALLS} tool calls."));
-            }
-            Finish::Complete => {}
-            Finish::Filtered => return Err("The provider's content filter cut it off.".into()),
-            Finish::Length | Finish::Stopped => {
-                return Err("It was cut off at the output limit. Be briefer.".into());
-            }
-        }
-        for ToolCall { name, arguments, .. } in &mut reply.calls {
-            if !self.settings.traits.contains_key(name) {
-                return Err(format!("It called {name:.100?}, and there is no tool of that name."));
-            }
-            if arguments.trim().is_empty() {
-                *arguments = "{}".into();
-            }
-            let parsed = serde_json::from_str::<Map<_, _>>(arguments).map_err(|error| {
-                format!("The arguments for {name} are not a valid JSON object: {error}.")
-            })?;
-            if depth(&Value::Object(parsed)) > MAX_DEPTH {
-                return Err(format!(
-                    "The arguments for {name} are nested more than {MAX_DEPTH} deep."
-                ));
-            }
-        }
-        Ok(())
-    }
-
-    /// Results and operations are matched by id, and some servers give every call the same one, or none.
-    fn make_ids_unique(&self, calls: &mut [ToolCall]) {
-        let mut in_reply = BTreeSet::new();
-        let mut spare = self.view.call_count();
-        for call in calls {
-            while !is_identifier(&call.id, MAX_ID_LEN)
-                || self.view.has_call(&call.id)
-                || !in_reply.insert(call.id.clone())
-            {
-                spare += 1;
-                call.id = format!("call{spare:05}");
-            }
-        }
+    /// If the last reply was cut off: the limit that was set, or else the one that the server applied.
+    pub(super) fn room_that_ran_out(&self) -> Option<u32> {
+        let written = self.progress.cut_off?.output.try_into().unwrap_or(u32::MAX);
+        Some(self.settings.options.max_output_tokens.unwrap_or(written))
     }
 }
 
-impl Reply {
-    pub(super) fn is_answer(&self) -> bool {
-        self.finish == Finish::Complete && self.calls.is_empty() && !self.text.trim().is_empty()
-    }
+/// An agent's models, for one step.
+struct Models {
+    agent: Agent,
+    first: usize,
+    step: u32,
+    trace: Option<Trace>,
+    draft: Draft,
 }
 
-fn depth(value: &Value) -> usize {
-    let deepest = match value {
-        Value::Array(items) => items.iter().map(depth).max(),
-        Value::Object(fields) => fields.values().map(depth).max(),
-        _ => return 0,
-    };
-    1 + deepest.unwrap_or(0)
+impl Models {
+    /// Tries each model in turn, keeping `current` at the one that is being asked.
+    async fn ask_each(
+        &self,
+        request: Request<'_>,
+        current: &mut usize,
+    ) -> Result<Reply, ModelError> {
+        let (models, mut failures) = (&self.agent.0.models, Vec::new());
+        for position in (self.first..models.len()).chain(0..self.first) {
+            *current = position;
+            match RETRY.run(|| self.attempt(&models[position], request)).await {
+                Ok(reply) => return Ok(reply),
+                Err(error) => failures.push((models[position].name(), error)),
+            }
+        }
+        let told = Vec::from_iter(
+            failures.iter().map(|(name, error)| format!("The model {name} failed: {error}")),
+        );
+        // What is wrong with the request matters more than that some model is down.
+        let (_, most_telling) = failures
+            .into_iter()
+            .min_by_key(|(_, error)| error.cause)
+            .expect("an agent has a model");
+        Err(most_telling.reworded(told.join("\n")))
+    }
+
+    async fn attempt(
+        &self,
+        model: &Arc<dyn Model>,
+        request: Request<'_>,
+    ) -> Result<Reply, ModelError> {
+        self.draft.take();
+        let start = self.trace.as_ref().map_or(SystemTime::UNIX_EPOCH, |trace| trace.clock.now());
+        let reply = model.reply(request, &self.draft).await;
+        self.settle(model, request, start, reply)
+    }
+
+    /// Prices a reply, and traces the attempt.
+    fn settle(
+        &self,
+        model: &Arc<dyn Model>,
+        request: Request<'_>,
+        start: SystemTime,
+        mut reply: Result<Reply, ModelError>,
+    ) -> Result<Reply, ModelError> {
+        if let Ok(reply) = &mut reply {
+            reply.model = model.name().to_owned();
+            let price = self.agent.0.prices.get(model.name()).copied().or_else(|| model.price());
+            Usage::settle(reply, request, price);
+        }
+        if let Some(trace) = &self.trace {
+            trace.model_call(start, self.step, model.name(), request, reply.as_ref());
+        }
+        reply
+    }
 }

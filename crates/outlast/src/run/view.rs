@@ -1,12 +1,13 @@
 //! What the model sees, as read from the log.
 //!
-//! Messages are only ever added, so each request starts with the one before it. Whatever arrives
+//! Unless the model refuses them, messages are only ever added, so each request starts with the one before it. Whatever arrives
 //! during a step is held until the next, so that each call is followed at once by its result.
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::json;
 
+use super::shorten;
 use crate::{
     Ending,
     log::{Input, Record, Verdict},
@@ -23,6 +24,8 @@ pub(super) struct View {
     /// The id of each call in the open batch, and its result once it has one.
     batch: Vec<(String, String)>,
     call_ids: BTreeSet<String>,
+    /// Where the messages of this turn begin.
+    turn_start: usize,
 }
 
 impl View {
@@ -40,7 +43,7 @@ impl View {
 
     pub fn apply(&mut self, record: &Record) {
         match record {
-            Record::Message(input) => self.held.push(Message::User(labelled(input))),
+            Record::Message(input) => self.held.push(Message::User { text: labelled(input), files: input.files.clone() }),
             Record::Thinking => Arc::make_mut(&mut self.messages).append(&mut self.held),
             Record::Replied(replied) => match &replied.verdict {
                 Verdict::Calls { .. } | Verdict::Answer | Verdict::Summary => {
@@ -66,7 +69,13 @@ impl View {
                 "{why}\nStop now, and call no tool. Tell the user briefly what was done, what was not, and \
                  which calls have an unknown outcome."
             )),
-            Record::Ended(ending) => {
+            Record::Began { .. } => self.turn_start = self.messages.len(),
+            Record::Overflowed if self.is_mostly_the_request() => {
+                shorten::clip_all(&mut Arc::make_mut(&mut self.messages)[self.turn_start..], 0);
+            }
+            Record::Overflowed => self.turn_start = shorten::halve(Arc::make_mut(&mut self.messages), self.turn_start),
+            Record::Rejected => self.leave_out_suspects(),
+            Record::Ended { ending, .. } => {
                 let how = match ending {
                     Ending::Completed { .. } => return,
                     Ending::Interrupted { .. } => "was interrupted",
@@ -75,14 +84,55 @@ impl View {
                 };
                 self.note(&format!("The turn above {how}. Do not take its work up again unless the user asks."));
             }
-            Record::Began(_) | Record::Dispatched { .. } | Record::Steered { .. } | Record::Continued { .. } => {}
+            Record::Dispatched { .. } | Record::Steered { .. } | Record::Continued { .. } => {}
         }
     }
 
     fn note(&mut self, text: &str) {
-        self.held
-            .push(Message::User(format!("[Note from the runtime, not from the user]\n{text}")));
+        self.held.push(note(text));
     }
+
+    /// Whether it is what the user has just sent that does not fit. Losing the history would not help.
+    pub fn is_mostly_the_request(&self) -> bool {
+        let turn = &self.messages[self.turn_start..];
+        turn.iter().all(|message| matches!(message, Message::User { .. }))
+            && 2 * shorten::size(turn) > shorten::size(&self.messages)
+    }
+
+    /// Files that no reply has followed are the likeliest cause. With none of those, anything
+    /// that only a provider can check is suspect.
+    fn leave_out_suspects(&mut self) {
+        let messages = Arc::make_mut(&mut self.messages);
+        let unanswered = messages
+            .iter_mut()
+            .rev()
+            .take_while(|message| !matches!(message, Message::Assistant(_)));
+        if unanswered.map(withhold_files).sum::<usize>() > 0 {
+            return;
+        }
+        for message in messages {
+            withhold_files(message);
+            if let Message::Assistant(reply) = message {
+                reply.provider_data = None;
+            }
+        }
+    }
+}
+
+pub(super) fn note(text: &str) -> Message {
+    Message::user(format!("[Note from the runtime, not from the user]\n{text}"))
+}
+
+/// Returns how many there were.
+pub(super) fn withhold_files(message: &mut Message) -> usize {
+    let Message::User { text, files } = message else { return 0 };
+    let count = files.len();
+    text.extend(
+        files
+            .drain(..)
+            .map(|file| format!("\n[The file {:?} could not be sent to you.]", file.name)),
+    );
+    count
 }
 
 fn labelled(Input { text, delivery, .. }: &Input) -> String {

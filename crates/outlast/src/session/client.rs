@@ -58,10 +58,15 @@ impl Session {
     }
 
     /// Sends a message, and waits for the end of the turn that takes it.
-    pub async fn ask_and_wait(self, client: &Client, agent: &str, message: &str) -> Result<Answer> {
+    pub async fn ask_and_wait(
+        self,
+        client: &Client,
+        agent: &str,
+        message: impl Into<Ask>,
+    ) -> Result<Answer> {
         let start = client.call(self.last_sequence.key(agent), &()).await? + 1;
         // With a key, a request whose answer was lost can be sent again.
-        let (key, ask) = (crate::nonce(), Ask::new(message));
+        let (key, ask) = (crate::nonce(), message.into());
         let asked = RECONNECT.run(|| async {
             match client.call(self.ask.key(agent).idempotency_key(&key), &ask).await {
                 Err(unreachable) if unreachable.code() == 503 => Err(unreachable),
@@ -74,11 +79,11 @@ impl Session {
         let mut entries = pin!(self.follow(client, agent, start));
         while let Some(Numbered { entry, .. }) = entries.try_next().await? {
             let answer = match entry {
-                Entry::User { text, delivery: Delivery::Queued } => {
-                    is_taken |= text == message.trim();
+                Entry::User { text, delivery: Delivery::Queued, .. } => {
+                    is_taken |= text == ask.message.trim();
                     continue;
                 }
-                Entry::Assistant { text, turn_id, status } => Answer { turn_id, status, text },
+                Entry::Assistant { text, turn_id, status, .. } => Answer { turn_id, status, text },
                 Entry::Event(Event::Interrupt { turn_id, cancelled: true, .. }) => Answer {
                     turn_id,
                     status: TurnStatus::Interrupted,

@@ -16,6 +16,7 @@ use super::{
 use crate::{
     Ending, TurnId,
     log::{Input, Record},
+    model::{File, store_attachments},
 };
 
 const STATE: &str = "controller";
@@ -93,8 +94,19 @@ pub(super) struct Lost {
     error: Error,
 }
 
+struct Received {
+    text: String,
+    files: Vec<File>,
+}
+
+async fn receive(session: Session, ctx: &Context, ask: Ask) -> Result<Received> {
+    let text = text("message", &ask.message, MAX_TEXT_BYTES)?;
+    let owner = format!("{}/{}", session.name, ctx.key());
+    Ok(Received { text, files: store_attachments(ctx, owner, ask.attachments).await? })
+}
+
 pub(super) async fn ask(session: Session, ctx: Context, ask: Ask) -> Result<Asked> {
-    let message = text("message", &ask.message, MAX_TEXT_BYTES)?;
+    let message = receive(session, &ctx, ask).await?;
     change(session, &ctx, async |it| {
         it.check_on_turn();
         let Some(active_turn_id) = it.state.turn.as_ref().map(|turn| turn.id.clone()) else {
@@ -115,7 +127,7 @@ pub(super) async fn ask(session: Session, ctx: Context, ask: Ask) -> Result<Aske
 }
 
 pub(super) async fn steer(session: Session, ctx: Context, steer: Ask) -> Result<bool> {
-    let message = text("message", &steer.message, MAX_TEXT_BYTES)?;
+    let message = receive(session, &ctx, steer).await?;
     change(session, &ctx, async |it| {
         it.check_on_turn();
         match &it.state.turn {
@@ -143,8 +155,10 @@ pub(super) async fn interrupt(
     interrupt: Interrupt,
 ) -> Result<bool> {
     let reason = text("reason", &interrupt.reason, MAX_REASON_BYTES)?;
-    let replacement =
-        interrupt.message.map(|message| text("message", &message, MAX_TEXT_BYTES)).transpose()?;
+    let replacement = match interrupt.message {
+        Some(message) => Some(receive(session, &ctx, Ask::new(message)).await?),
+        None => None,
+    };
     change(session, &ctx, async |it| {
         it.check_on_turn();
         let Some(is_first) = it.state.turn.as_ref().map(|turn| turn.interrupt.is_none()) else {
@@ -294,12 +308,12 @@ impl Change {
         }
     }
 
-    fn accept(&mut self, text: String, delivery: Delivery) {
+    fn accept(&mut self, Received { text, files }: Received, delivery: Delivery) {
         self.state.last_message += 1;
-        self.state.queue.push(Input { number: self.state.last_message, text, delivery });
+        self.state.queue.push(Input { number: self.state.last_message, text, files, delivery });
     }
 
-    fn enqueue(&mut self, message: String) -> Result<()> {
+    fn enqueue(&mut self, message: Received) -> Result<()> {
         if self.state.queue.len() >= MAX_QUEUED {
             return Err(too_many(format!("{MAX_QUEUED} messages are queued already")));
         }
@@ -308,11 +322,11 @@ impl Change {
         Ok(())
     }
 
-    fn check_room(&self, more: &str) -> Result<()> {
+    fn check_room(&self, more: &Received) -> Result<()> {
         let mail = self.state.turn.iter().flat_map(|turn| &turn.mail).map(Parcel::bytes);
         let waiting: usize =
             mail.chain(self.state.queue.iter().map(|input| input.text.len())).sum();
-        match waiting + more.len() <= MAX_WAITING_BYTES {
+        match waiting + more.text.len() <= MAX_WAITING_BYTES {
             true => Ok(()),
             false => Err(too_many(format!(
                 "at most {} KiB of messages can wait for one agent",

@@ -9,6 +9,7 @@ use serde_json::Value;
 use crate::{
     Ending, StopCause, TurnId,
     log::{Record, Replied, Verdict},
+    model::{File, Usage},
     tool::{Problem, ToolResult},
 };
 
@@ -55,11 +56,26 @@ pub struct Numbered {
 #[expect(missing_docs, reason = "the fields are described in docs/http-api.md")]
 pub enum Entry {
     /// A person's message, once a turn has taken it.
-    User { text: String, delivery: Delivery },
+    User {
+        text: String,
+        delivery: Delivery,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        attachments: Vec<Attached>,
+    },
     /// A turn's last word: its answer, its summary or its error.
-    Assistant { text: String, turn_id: TurnId, status: TurnStatus },
+    Assistant { text: String, turn_id: TurnId, status: TurnStatus, usage: Usage },
     /// Anything else.
     Event(Event),
+}
+
+/// A file that came with a message.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[expect(missing_docs, reason = "the names say it")]
+pub struct Attached {
+    pub name: String,
+    pub media_type: String,
+    pub bytes: usize,
 }
 
 /// What happened along the way.
@@ -200,18 +216,32 @@ pub(super) fn entries(record: &Record, turn: &mut TurnId) -> Vec<Entry> {
     let finished =
         |turn_id, step, calls| Event::Tools { turn_id, step, phase: ToolPhase::Finished, calls };
     let event = match record {
-        Record::Began(id) => {
+        Record::Began { turn: id, .. } => {
             *turn = id.clone();
             return Vec::new();
         }
-        Record::Returned { .. } => return Vec::new(),
+        Record::Returned { .. } | Record::Rejected => return Vec::new(),
         Record::Message(input) => {
-            return vec![Entry::User { text: input.text.clone(), delivery: input.delivery }];
+            let attachments = input
+                .files
+                .iter()
+                .cloned()
+                .map(|File { name, media_type, bytes, .. }| Attached { name, media_type, bytes });
+            return vec![Entry::User {
+                text: input.text.clone(),
+                delivery: input.delivery,
+                attachments: attachments.collect(),
+            }];
         }
         Record::Replied(replied) => {
             return reply_events(replied, turn).into_iter().map(Entry::Event).collect();
         }
-        Record::Ended(ending) => return ending_entries(ending.clone(), turn),
+        Record::Ended { ending, usage } => return ending_entries(ending.clone(), *usage, turn),
+        Record::Overflowed => Event::Progress {
+            turn_id,
+            phase: Phase::Thinking,
+            message: "Leaving out what does not fit the model".into(),
+        },
         Record::Dispatched { queued } => Event::Dispatch { queued_messages: *queued },
         Record::Steered { queued } => Event::Steer { turn_id, queued_messages: *queued },
         Record::Thinking => {
@@ -271,7 +301,7 @@ fn reply_events(Replied { step, reply, verdict, .. }: &Replied, turn: &TurnId) -
     }
 }
 
-fn ending_entries(ending: Ending, turn: &TurnId) -> Vec<Entry> {
+fn ending_entries(ending: Ending, usage: Usage, turn: &TurnId) -> Vec<Entry> {
     let turn_id = turn.clone();
     let (boundary, text, status) = match ending {
         Ending::Completed { response } => (None, Some(response), TurnStatus::Completed),
@@ -285,6 +315,7 @@ fn ending_entries(ending: Ending, turn: &TurnId) -> Vec<Entry> {
             TurnStatus::Interrupted,
         ),
     };
-    let last_word = text.map(|text| Entry::Assistant { text, turn_id: turn.clone(), status });
+    let last_word =
+        text.map(|text| Entry::Assistant { text, turn_id: turn.clone(), status, usage });
     boundary.map(Entry::Event).into_iter().chain(last_word).collect()
 }

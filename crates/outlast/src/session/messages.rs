@@ -3,7 +3,7 @@
 use outlast_engine::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::TurnId;
+use crate::{TurnId, model::Attachment};
 
 /// A message to an agent.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -11,12 +11,28 @@ use crate::TurnId;
 pub struct Ask {
     /// Its text.
     pub message: String,
+    /// Images and PDFs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Attachment>,
 }
 
 impl Ask {
     /// A message with this text.
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into() }
+        Self { message: message.into(), attachments: Vec::new() }
+    }
+
+    /// Adds an image or a PDF.
+    #[must_use]
+    pub fn attach(mut self, attachment: Attachment) -> Self {
+        self.attachments.push(attachment);
+        self
+    }
+}
+
+impl<T: Into<String>> From<T> for Ask {
+    fn from(message: T) -> Self {
+        Self::new(message)
     }
 }
 

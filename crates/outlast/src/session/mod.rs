@@ -34,8 +34,8 @@ use serde::{Deserialize, Serialize};
 pub use self::{
     client::Answer,
     history::{
-        CallReport, CallStatus, Delivery, Entry, Event, History, Numbered, Phase, ReadHistory,
-        ToolPhase, TurnStatus,
+        Attached, CallReport, CallStatus, Delivery, Entry, Event, History, Numbered, Phase,
+        ReadHistory, ToolPhase, TurnStatus,
     },
     messages::{Ask, Asked, Interrupt, Stats},
     notifications::{Snapshot, Versions, Watch},
@@ -66,6 +66,7 @@ pub struct Session {
     /// The sequence number of the last entry, or 0.
     pub last_sequence: KeyedHandler<(), u64>,
 
+    name: &'static str,
     do_turn: KeyedHandler<Launch, Option<Outcome>>,
     watch_turn: KeyedHandler<Watched, ()>,
     check_turn: KeyedHandler<Watched, ()>,
@@ -96,6 +97,7 @@ impl Session {
             history: public(Handler::shared(log, "history"), 0),
             last_sequence: public(Handler::shared(log, "lastSequence"), 0),
 
+            name: controller,
             do_turn: public(Handler::exclusive(log, "doTurn"), 60).private(),
             watch_turn: private(Handler::shared(controller, "watchTurn")),
             check_turn: private(Handler::shared(controller, "checkTurn")),

@@ -70,7 +70,7 @@ impl Pages {
         }
         records.extend(tail.records().collect::<Result<Vec<_>>>()?);
         let began = |record: &Record| {
-            if let Record::Began(turn) = record { Some(turn.clone()) } else { None }
+            if let Record::Began { turn, .. } = record { Some(turn.clone()) } else { None }
         };
         Ok((Self { tail, turn: records.iter().rev().find_map(began).unwrap_or_default() }, records))
     }

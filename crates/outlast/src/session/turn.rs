@@ -84,14 +84,14 @@ pub(super) async fn do_turn(
     if turn.progress.is_open && (turn.progress.id == id) == envelope.is_none() {
         turn.halt(Halt::Failed("The turn was lost before it could log its end.".into()));
         if let Some(ending) = turn.run().await {
-            turn.end(ending);
+            turn.end(ending).await;
             turn.host.announce_now();
         }
     }
     let Some(envelope) = envelope else { return Ok(None) };
 
     if !turn.progress.is_open {
-        turn.record(Record::Began(id));
+        turn.begin(id);
     }
     match launch {
         Launch::New | Launch::RollOver { .. } => {}
@@ -112,8 +112,10 @@ pub(super) async fn do_turn(
         logged: turn.progress.last_message,
         ending,
     };
-    let outcome =
-        ctx.call(session.on_turn_end.key(ctx.key()), &report).await?.map(|ending| turn.end(ending));
+    let outcome = match ctx.call(session.on_turn_end.key(ctx.key()), &report).await? {
+        Some(ending) => Some(turn.end(ending).await),
+        None => None,
+    };
     turn.host.announce_now();
     Ok(outcome)
 }

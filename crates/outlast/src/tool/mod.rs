@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 pub use self::result::{Problem, ToolError};
 pub(crate) use self::{
     builtin::{CancelArguments, Sleep},
-    result::ToolResult,
+    result::{ToolResult, clip},
     step::run_in_step,
 };
 use crate::model::ToolSpec;

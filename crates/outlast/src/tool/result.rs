@@ -140,7 +140,7 @@ impl ToolResult {
     }
 }
 
-fn clip(mut text: String, longest: usize) -> String {
+pub(crate) fn clip(mut text: String, longest: usize) -> String {
     if text.len() > longest
         && let Some((end, _)) = text.char_indices().nth(longest)
     {

@@ -6,11 +6,8 @@
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use super::{failure, provider_words, request::Echo};
+use super::request::Echo;
 use crate::model::{Draft, Finish, ModelError, ProviderData, Reply, ToolCall, Usage};
-
-/// Several times what the longest output limits allow.
-const MAX_REPLY_BYTES: usize = 4 << 20;
 
 #[derive(Deserialize)]
 struct Chunk<'a> {
@@ -68,8 +65,9 @@ struct Tokens {
     prompt_tokens_details: Option<InputTokens>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct InputTokens {
+    cache_write_tokens: Option<u64>,
     cached_tokens: Option<u64>,
 }
 
@@ -101,22 +99,26 @@ impl<'a> Assembler<'a> {
         self.done
     }
 
-    /// Takes the data of one event, and returns whether the reply grew.
-    pub fn add(&mut self, data: &str) -> Result<bool, ModelError> {
+    pub fn is_whole(&self) -> bool {
+        self.finish.is_some()
+    }
+
+    /// Takes the data of one event, and returns by how many bytes the reply grew.
+    pub fn add(&mut self, data: &str) -> Result<usize, ModelError> {
         let data = data.trim();
         self.done |= data == "[DONE]";
         if self.done || data.is_empty() {
-            return Ok(false);
+            return Ok(0);
         }
         let chunk: Chunk<'_> = serde_json::from_str(data).map_err(unreadable)?;
         let mut choice = chunk.choices.into_iter().flatten().next();
         if let Some(error) = chunk.error.or_else(|| choice.as_mut()?.error.take()) {
-            return Err(reported(&error));
+            return Err(ModelError::from_provider(None, &error.to_string()));
         }
         if let Some(tokens) = chunk.usage {
             self.count(tokens);
         }
-        let Some(choice) = choice else { return Ok(false) };
+        let Some(choice) = choice else { return Ok(0) };
 
         let before = self.bytes;
         self.finish = match choice.finish_reason.as_deref() {
@@ -133,7 +135,7 @@ impl<'a> Assembler<'a> {
         if let Some(delta) = choice.delta.or(choice.message) {
             self.add_delta(delta)?;
         }
-        if self.bytes > MAX_REPLY_BYTES { Err(too_long()) } else { Ok(self.bytes > before) }
+        Ok(self.bytes - before)
     }
 
     fn count(&mut self, tokens: Tokens) {
@@ -143,10 +145,11 @@ impl<'a> Assembler<'a> {
             .completion_tokens
             .unwrap_or(0)
             .max(tokens.total_tokens.unwrap_or(0).saturating_sub(input));
-        let cache_read =
-            tokens.prompt_tokens_details.and_then(|details| details.cached_tokens).unwrap_or(0);
+        let cache = tokens.prompt_tokens_details.unwrap_or_default();
+        let [cache_read, cache_write] =
+            [cache.cached_tokens, cache.cache_write_tokens].map(Option::unwrap_or_default);
         if input > 0 || output > 0 {
-            self.reply.usage = Usage { input, output, cache_read };
+            self.reply.usage = Usage { input, output, cache_read, cache_write, ..Usage::default() };
         }
     }
 
@@ -161,6 +164,7 @@ impl<'a> Assembler<'a> {
         let reasoning = [delta.reasoning_content, delta.reasoning, delta.reasoning_text];
         if let Some(text) = reasoning.into_iter().flatten().find(|text| !text.is_empty()) {
             self.bytes += text.len();
+            self.draft.think(&text);
             self.reply.reasoning.push_str(&text);
         }
         for detail in delta.reasoning_details.into_iter().flatten() {
@@ -199,10 +203,9 @@ impl<'a> Assembler<'a> {
         let Function { name, arguments } = fragment.function.unwrap_or_default();
         let (id, name) = (fragment.id.unwrap_or_default(), name.unwrap_or_default());
         let arguments: String = match arguments.map(RawValue::get) {
-            Some(json) if json.starts_with('"') => {
-                serde_json::from_str(json).map_err(unreadable)?
-            }
-            json => json.unwrap_or_default().to_owned(),
+            Some(object) if object.starts_with('{') => object.to_owned(),
+            Some(string) => serde_json::from_str(string).map_err(unreadable)?,
+            None => String::new(),
         };
         self.bytes += id.len() + name.len() + arguments.len();
 
@@ -262,12 +265,7 @@ impl<'a> Assembler<'a> {
         let finish = self.finish.or(self.done.then_some(Finish::Complete));
         self.reply.finish = finish
             .ok_or_else(|| ModelError::transient("the reply ended before it was complete"))?;
-        // Servers with no reasoning parser leave the model's own tags at the start of the text.
-        if let Some(inside) = self.reply.text.trim_start().strip_prefix("<think>") {
-            let (reasoning, answer) = inside.split_once("</think>").unwrap_or((inside, ""));
-            self.reply.reasoning.push_str(reasoning.trim());
-            self.reply.text = answer.trim_start().to_owned();
-        }
+        self.reply.split_off_tagged_reasoning();
         if self.echo != Echo::default() {
             let data = serde_json::to_string(&self.echo).map_err(unreadable)?;
             self.reply.provider_data = Some(ProviderData { model: model.to_owned(), data });
@@ -290,19 +288,4 @@ fn unreadable(error: serde_json::Error) -> ModelError {
     ModelError::transient(format!(
         "the server sent something that is not a Chat Completions chunk: {error}"
     ))
-}
-
-/// An error that came after the status line had said that all was well.
-fn reported(error: &Value) -> ModelError {
-    let code = error["code"].as_u64().or_else(|| error["code"].as_str()?.parse().ok());
-    let status = match code.and_then(|code| u16::try_from(code).ok()) {
-        Some(status) => status,
-        None if error["type"] == "invalid_request_error" => 400,
-        None => 500,
-    };
-    failure(status, format!("the server reported an error: {}", provider_words(error)))
-}
-
-pub(super) fn too_long() -> ModelError {
-    ModelError::permanent(format!("the reply is longer than {} MiB", MAX_REPLY_BYTES >> 20))
 }

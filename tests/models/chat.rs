@@ -1,17 +1,16 @@
 //! The Chat Completions codec, against the odd things that servers send.
 
-use std::sync::Arc;
-
 use axum::{Json, body::Bytes, http::StatusCode};
 use outlast::{
     Transient,
-    model::{ChatModel, Draft, Finish, Message, Model, ModelError, Reply, Request, Usage},
+    model::{Finish, Message, ModelError, ProviderModel, Reply, Usage},
 };
 use serde_json::{Value, json};
 
+use super::Bench;
 use crate::support::{
     assert_contains,
-    outside::{self, Outside, chunk, event},
+    outside::{self, chunk, event},
 };
 
 async fn ask(
@@ -19,13 +18,10 @@ async fn ask(
     messages: &[Message],
     respond: impl FnOnce(outside::Request),
 ) -> Result<Reply, ModelError> {
-    let outside = Outside::start();
-    let model = Arc::new(ChatModel::new(&format!("{}/v1/", outside.url), name).unwrap());
-    let draft = Draft::default();
-    tokio::join!(model.reply(Request::new(messages), &draft), async {
-        respond(outside.model.next().await)
-    })
-    .0
+    let model = ProviderModel::new(&format!("openai-compatible:{name}"));
+    Bench::with(|outside| model.base_url(format!("{}/v1/", outside.url)))
+        .ask_after(messages, respond)
+        .await
 }
 
 /// Sends `stream` three bytes at a time, so that reads end inside lines and inside characters.
@@ -139,7 +135,10 @@ async fn usage_is_read_past_the_finish_reason() {
         event(json!({ "choices": [], "usage": cached })),
     ]
     .concat();
-    assert_eq!(decode(text).await.unwrap().usage, Usage { input: 9, output: 5, cache_read: 4 });
+    assert_eq!(
+        decode(text).await.unwrap().usage,
+        Usage { input: 9, output: 5, cache_read: 4, ..Usage::default() }
+    );
 }
 
 #[tokio::test]

@@ -1,0 +1,107 @@
+//! Deciding what a reply is good for.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Map, Value};
+
+use super::{Host, Turn};
+use crate::{
+    log::Verdict,
+    model::{Finish, Reply, ToolCall},
+    tool::is_identifier,
+};
+
+const MAX_CALLS: usize = 1_000;
+/// Deeper JSON could not be read back once it is nested inside a history.
+const MAX_DEPTH: usize = 64;
+/// The longest that OpenAI takes.
+const MAX_ID_LEN: usize = 40;
+
+impl<H: Host> Turn<H> {
+    pub(super) fn judge(&self, reply: &mut Reply) -> Verdict {
+        if self.is_outdated() {
+            Verdict::Outdated
+        } else if let Err(why) = self.check(reply) {
+            Verdict::Unusable { why }
+        } else if !reply.calls.is_empty() {
+            self.make_ids_unique(&mut reply.calls);
+            Verdict::Calls {
+                labels: reply
+                    .calls
+                    .iter()
+                    .map(|call| self.settings.traits[&call.name].label.clone())
+                    .collect(),
+            }
+        } else if self.progress.unseen_result {
+            Verdict::Outdated
+        } else if !self.progress.operations.is_empty() {
+            Verdict::Early
+        } else {
+            Verdict::Answer
+        }
+    }
+
+    /// One bad call spoils its reply: the others may have been planned around it.
+    fn check(&self, reply: &mut Reply) -> Result<(), String> {
+        match reply.finish {
+            Finish::Complete if reply.calls.is_empty() && !reply.is_answer() => {
+                return Err("It was empty.".into());
+            }
+            Finish::Complete if reply.calls.len() > MAX_CALLS => {
+                return Err(format!("It had more than {MAX_CALLS} tool calls."));
+            }
+            Finish::Complete => {}
+            Finish::Filtered => return Err("The provider's content filter cut it off.".into()),
+            Finish::Length | Finish::Stopped => {
+                return Err("It was cut off at the output limit. Be briefer.".into());
+            }
+        }
+        for ToolCall { name, arguments, .. } in &mut reply.calls {
+            if !self.settings.traits.contains_key(name) {
+                return Err(format!("It called {name:.100?}, and there is no tool of that name."));
+            }
+            if arguments.trim().is_empty() {
+                *arguments = "{}".into();
+            }
+            let parsed = serde_json::from_str::<Map<_, _>>(arguments).map_err(|error| {
+                format!("The arguments for {name} are not a valid JSON object: {error}.")
+            })?;
+            if depth(&Value::Object(parsed)) > MAX_DEPTH {
+                return Err(format!(
+                    "The arguments for {name} are nested more than {MAX_DEPTH} deep."
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Results and operations are matched by id, and some servers give every call the same one, or none.
+    fn make_ids_unique(&self, calls: &mut [ToolCall]) {
+        let mut in_reply = BTreeSet::new();
+        let mut spare = self.view.call_count();
+        for call in calls {
+            while !is_identifier(&call.id, MAX_ID_LEN)
+                || self.view.has_call(&call.id)
+                || !in_reply.insert(call.id.clone())
+            {
+                spare += 1;
+                call.id = format!("call{spare:05}");
+            }
+        }
+    }
+}
+
+impl Reply {
+    pub(super) fn is_answer(&self) -> bool {
+        self.finish == Finish::Complete && self.calls.is_empty() && !self.text.trim().is_empty()
+    }
+}
+
+fn depth(value: &Value) -> usize {
+    let deepest = match value {
+        Value::Array(items) => items.iter().map(depth).max(),
+        Value::Object(fields) => fields.values().map(depth).max(),
+        _ => return 0,
+    };
+    1 + deepest.unwrap_or(0)
+}
