@@ -1,6 +1,6 @@
 //! What is particular to running on Restate.
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 use axum::{Router, body::Bytes, extract::Request, http::StatusCode, response::IntoResponse};
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -11,6 +11,7 @@ use crate::{
     engine::{Effects, RUN},
     support::{
         Backend, assert_contains, eventually, free_address, http, in_time,
+        outside::Outside,
         process::{Process, clean, example},
         restate::RestateServer,
         world::World,
@@ -45,19 +46,29 @@ async fn request_response_mode_replays_at_every_wait() {
     assert!(effects.count("attempt") >= 4 && effects.count("step") == 1, "{:?}", effects.all());
 }
 
-/// A server that signs its requests with a new key, and the public half of that key.
-async fn signing_server() -> (RestateServer, String) {
+#[tokio::test]
+async fn a_server_that_never_answers_stops_start_up() {
+    let silent = Outside::start();
+    let engine = Restate::new(&silent.url).endpoint(free_address()).register_with(&silent.url);
+    let hold = async {
+        let request = silent.model.next().await;
+        tokio::time::pause();
+        request
+    };
+    let (started, _held) = in_time(async { tokio::join!(App::new(()).start(engine), hold) }).await;
+    assert_contains(started.err().unwrap(), "cannot register with Restate: no answer in a minute");
+}
+
+/// A server that signs its requests with a new key, and the public half of that key. The server
+/// reads `pem` again whenever a partition starts.
+async fn signing_server(pem: &Path) -> (RestateServer, String) {
     let pkcs8_header = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
     let key = BASE64_STANDARD.encode([&pkcs8_header[..], &rand::random::<[u8; 32]>()].concat());
-    let pem = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(
-        &pem,
-        format!("-----BEGIN PRIVATE KEY-----\n{key}\n-----END PRIVATE KEY-----\n"),
-    )
-    .unwrap();
+    std::fs::write(pem, format!("-----BEGIN PRIVATE KEY-----\n{key}\n-----END PRIVATE KEY-----\n"))
+        .unwrap();
 
     let settings = [
-        ("RESTATE_REQUEST_IDENTITY_PRIVATE_KEY_PEM_FILE", pem.path().to_str().unwrap()),
+        ("RESTATE_REQUEST_IDENTITY_PRIVATE_KEY_PEM_FILE", pem.to_str().unwrap()),
         ("RUST_LOG", "info"),
     ];
     let server = RestateServer::start(&settings).await;
@@ -69,8 +80,9 @@ async fn signing_server() -> (RestateServer, String) {
 
 #[tokio::test]
 async fn only_requests_signed_by_our_restate_are_answered() {
-    let ((ours, key), (stranger, _)) =
-        in_time(async { (signing_server().await, signing_server().await) }).await;
+    let keys = tempfile::tempdir().unwrap();
+    let (ours, key) = in_time(signing_server(&keys.path().join("ours.pem"))).await;
+    let (stranger, _) = in_time(signing_server(&keys.path().join("stranger.pem"))).await;
     let running = app(&Effects::default()).start(engine(&ours).identity_key(key)).await.unwrap();
     assert_eq!(in_time(running.client().call(RUN, &())).await.unwrap(), "value");
 

@@ -151,8 +151,7 @@ impl Restate {
             let register = || async {
                 admin.fetch(admin.request(Method::POST, ["deployments"])?.json(&deployment)).await
             };
-            WAIT_FOR_SERVER
-                .run(register)
+            wait_for_server(register)
                 .await
                 .map_err(|error| error.context("cannot register with Restate"))?;
             // The ingress learns of a deployment a moment later.
@@ -162,13 +161,18 @@ impl Restate {
                     .get("", "ready")
                     .map(|read| read.map_err(|error| Error::new(503, error.message())))
             };
-            WAIT_FOR_SERVER
-                .run(probe)
+            wait_for_server(probe)
                 .await
                 .map_err(|error| error.context("cannot call through Restate's ingress"))?;
         }
         Ok(running)
     }
+}
+
+/// A server whose partitions cannot start takes a call, and never answers it.
+async fn wait_for_server<T, F: Future<Output = Result<T>>>(ask: impl FnMut() -> F) -> Result<T> {
+    let answer = tokio::time::timeout(Duration::from_mins(1), WAIT_FOR_SERVER.run(ask)).await;
+    answer.map_err(|_| Error::new(504, "no answer in a minute; see the server's log"))?
 }
 
 impl From<Restate> for Engine {
