@@ -37,7 +37,7 @@ async fn lookup(_: ToolContext, Lookup { key, bytes }: Lookup) -> Result<String,
 }
 
 async fn run(ctx: Context, agent: Agent, question: Question) -> Result<String> {
-    agent.run(&ctx, question.message).await?.into_text()
+    agent.run(&ctx, question.message).text().await
 }
 
 async fn post_run(
@@ -63,7 +63,10 @@ async fn main() -> Result<()> {
         tool = tool.safe_to_repeat();
     }
     let model = ProviderModel::new("openai-compatible:scripted").base_url(required("MODEL_URL")?);
-    let app = App::new(Agent::builder(model).tools([tool]).max_steps(201).build()?).bind(RUN, run);
+    // The scripted model has no window, and the contract has every request hold the whole turn.
+    let agent =
+        Agent::builder(model).tools([tool]).max_steps(201).without_previews().without_compaction();
+    let app = App::new(agent.build()?).bind(RUN, run);
     let address = SocketAddr::from(([127, 0, 0, 1], required("PORT")?.parse()?));
 
     match env::args().nth(1).as_deref() {

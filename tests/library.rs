@@ -83,8 +83,8 @@ async fn results_of_every_kind_reach_the_model(backend: Backend) {
         .call(&["json", "empty", "long", "panics", "fails"].map(|name| (name, name, json!({}))));
     let request = outside.model.next().await;
     assert_eq!([request.result("json"), request.result("empty")], [r#"{"total":1.5}"#, r#""""#]);
-    assert_eq!(request.result("long"), "€".repeat(128_000) + "\n[5 more characters were left out]");
-    assert_contains(request.result("panics"), "Outcome unknown: the step panicked: boom");
+    assert_contains(request.result("long"), r#""totalChars":128005,"head":"€€"#);
+    assert_contains(request.result("panics"), "Outcome unknown: the tool panicked: boom");
     assert_eq!(
         request.result("fails"),
         r#"{"status":"error","code":"tool_failed","message":"disk on fire"}"#

@@ -32,7 +32,10 @@ async fn a_turn_with_a_tool_leaves_the_documented_entries(backend: Backend) {
     let offered = Vec::from_iter(
         first.body["tools"].as_array().unwrap().iter().map(|tool| &tool["function"]["name"]),
     );
-    assert_eq!(offered, ["cancelOperation", "getWeather", "sleep"]);
+    assert_eq!(
+        offered,
+        ["cancelOperation", "getWeather", "humanApproval", "readToolResult", "sleep"]
+    );
     let call = json!({ "index": 0, "id": "w", "function": { "name": "getWeather", "arguments": r#"{"city":"Berlin"}"# } });
     first.reply(json!({ "content": "Looking.", "tool_calls": [call] }), "tool_calls");
     world.weather.next().await.find_city();

@@ -219,7 +219,7 @@ async fn options_reach_every_provider(backend: Backend) {
             "{wire:?}"
         );
         assert!(wire != Wire::Responses || request.body["store"] == false);
-        request.play(&Script::say("{}"));
+        request.play(&Script::say(r#"{"verdict":"fine"}"#));
         assert_eq!(
             served.attach::<Outcome>(&run).await.unwrap().usage.cost,
             Some((40.0 * 10.0 + 60.0 + 20.0 * 100.0) / 1e6)
@@ -336,6 +336,10 @@ async fn an_overflow_shortens_what_the_model_sees(backend: Backend) {
     let whole = world.model.next().await;
     let size = whole.body["messages"].to_string().len();
     whole.refuse(400, TOO_LONG);
+
+    let summary = world.model.next().await;
+    assert!(summary.body["messages"].to_string().len() < size * 6 / 10);
+    summary.refuse(400, TOO_LONG);
 
     let shorter = world.model.next().await;
     let sent = shorter.body["messages"].to_string();

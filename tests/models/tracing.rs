@@ -43,6 +43,7 @@ async fn a_turn_is_one_trace_and_a_replay_adds_nothing(backend: Backend) {
             "chat scripted",
             "execute_tool getWeather",
             "chat scripted",
+            "execute_tool sleep",
             "chat scripted",
             "invoke_agent"
         ]

@@ -215,6 +215,11 @@ impl<I, O> Target<I, O> {
         self
     }
 
+    /// The same handler, with its result read as another type.
+    pub fn returning<T>(self) -> Target<I, T> {
+        Target { address: self.address, idempotency_key: self.idempotency_key, types: PhantomData }
+    }
+
     pub(crate) fn request(self, input: &I) -> Result<Request>
     where
         I: Serialize + 'static,

@@ -10,12 +10,14 @@ mod model;
 mod settings;
 mod tools;
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use outlast::{
     Agent, App, Embedded, Engine, Restate, Result, Running, Tool,
+    discovery::Discovery,
     http::{Access, Listener, Server},
     session::Session,
+    skills::Folder,
     trace::{Otlp, TraceFile},
 };
 
@@ -45,9 +47,13 @@ impl Service {
         let mut agent = model::agent_on_chosen_models(settings)?
             .instructions(Vec::from_iter(instructions.into_iter().flatten()).join("\n\n"))
             .tools(tools::built_in()?)
-            .tools(own_tools);
-        if let Some(steps) = settings.max_steps {
-            agent = agent.max_steps(steps.get());
+            .tools(own_tools)
+            .budget(settings.budget());
+        if let Some(folder) = &settings.skills {
+            agent = agent.skills(Folder::open(folder)?);
+        }
+        if settings.restate.is_some() && settings.restate_admin.is_some() {
+            agent = agent.discover(Discovery::all().refreshed_every(Duration::from_mins(5)));
         }
         if let Some(file) = &settings.trace_file {
             agent = agent.trace(TraceFile::open(file)?);

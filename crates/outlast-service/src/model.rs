@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use outlast::{Agent, AgentBuilder, Error, Result, model::providers, variable};
+use outlast::{Agent, AgentBuilder, Error, Result, model::FromEnv};
 
 use crate::{Settings, demo};
 
@@ -16,6 +16,12 @@ pub(crate) fn agent_on_chosen_models(settings: &Settings) -> Result<AgentBuilder
     }
     for (name, price) in settings.prices.iter().flatten() {
         agent = agent.price(name, *price);
+    }
+    if let Some(tokens) = settings.context_window {
+        agent = agent.context_window(tokens);
+    }
+    if let Some(name) = settings.compactor_model.as_deref().filter(|name| !name.trim().is_empty()) {
+        agent = agent.compaction_model(name);
     }
     if let Some(effort) = settings.effort {
         agent = agent.effort(effort);
@@ -37,10 +43,7 @@ pub(crate) fn agent_on_chosen_models(settings: &Settings) -> Result<AgentBuilder
 
 /// The model that is set; or else that of the first provider with a key; or else `None`, for the stand-in.
 fn first_model(settings: &Settings) -> Option<String> {
-    let keyed = providers().iter().filter(|provider| variable(provider.key_variable).is_some());
-    let mut defaults =
-        keyed.filter_map(|provider| Some(format!("{}:{}", provider.name, provider.default_model?)));
     let name =
-        settings.model.clone().filter(|name| !name.trim().is_empty()).or_else(|| defaults.next());
+        settings.model.clone().filter(|name| !name.trim().is_empty()).or_else(|| FromEnv.name());
     name.filter(|name| name.trim() != demo::NAME)
 }

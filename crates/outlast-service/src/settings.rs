@@ -5,13 +5,14 @@ use std::{
     fmt::Display,
     fs,
     net::SocketAddr,
-    num::NonZeroU32,
+    num::{NonZeroU32, NonZeroU64},
     path::{Path, PathBuf},
     str::FromStr,
+    time::Duration,
 };
 
 use outlast::{
-    Client, Error, Result,
+    Budget, Client, Error, Result,
     model::{Effort, Price},
     variable,
 };
@@ -29,6 +30,20 @@ pub struct Settings {
     pub instructions: Option<String>,
     /// How many model calls a turn gets.
     pub max_steps: Option<NonZeroU32>,
+    /// How many tool calls a turn gets.
+    pub max_tool_calls: Option<NonZeroU64>,
+    /// How many tokens it may read and write.
+    pub max_tokens: Option<NonZeroU64>,
+    /// How many US dollars it may cost.
+    pub max_dollars: Option<f64>,
+    /// How long it may take, waits included.
+    pub max_seconds: Option<NonZeroU64>,
+    /// How many tokens the model can take.
+    pub context_window: Option<u64>,
+    /// The model that summarises long conversations.
+    pub compactor_model: Option<String>,
+    /// A folder of skills.
+    pub skills: Option<PathBuf>,
     /// Caps each reply.
     pub max_output_tokens: Option<u32>,
     /// The models to ask, in order, when the first fails.
@@ -79,7 +94,10 @@ impl Settings {
                 text.lines().nth(line).and_then(|line| line.split('=').next()).unwrap_or("").trim();
             Error::bad_request(format!("line {}, `{content}`: {}", line + 1, error.message()))
         })?;
-        for path in [&mut settings.data, &mut settings.trace_file].into_iter().flatten() {
+        for path in [&mut settings.data, &mut settings.trace_file, &mut settings.skills]
+            .into_iter()
+            .flatten()
+        {
             *path = file.with_file_name("").join(&path);
         }
         Ok(settings)
@@ -90,6 +108,13 @@ impl Settings {
             model: variable("AGENT_MODEL"),
             instructions: None,
             max_steps: parsed("AGENT_MAX_STEPS")?,
+            max_tool_calls: parsed("AGENT_MAX_TOOL_CALLS")?,
+            max_tokens: parsed("AGENT_MAX_TOKENS")?,
+            max_dollars: parsed("AGENT_MAX_DOLLARS")?,
+            max_seconds: parsed("AGENT_MAX_SECONDS")?,
+            context_window: parsed("AGENT_CONTEXT_WINDOW")?,
+            compactor_model: variable("COMPACTOR_MODEL"),
+            skills: parsed("AGENT_SKILLS")?,
             max_output_tokens: parsed("AGENT_MODEL_MAX_OUTPUT_TOKENS")?,
             fallback: variable("AGENT_FALLBACK_MODELS")
                 .map(|names| names.split_terminator(',').map(Into::into).collect()),
@@ -116,6 +141,13 @@ impl Settings {
             model: self.model.or(weaker.model),
             instructions: self.instructions.or(weaker.instructions),
             max_steps: self.max_steps.or(weaker.max_steps),
+            max_tool_calls: self.max_tool_calls.or(weaker.max_tool_calls),
+            max_tokens: self.max_tokens.or(weaker.max_tokens),
+            max_dollars: self.max_dollars.or(weaker.max_dollars),
+            max_seconds: self.max_seconds.or(weaker.max_seconds),
+            context_window: self.context_window.or(weaker.context_window),
+            compactor_model: self.compactor_model.or(weaker.compactor_model),
+            skills: self.skills.or(weaker.skills),
             max_output_tokens: self.max_output_tokens.or(weaker.max_output_tokens),
             fallback: self.fallback.or(weaker.fallback),
             effort: self.effort.or(weaker.effort),
@@ -131,6 +163,15 @@ impl Settings {
             endpoint: self.endpoint.or(weaker.endpoint),
             advertise: self.advertise.or(weaker.advertise),
         }
+    }
+
+    pub(crate) fn budget(&self) -> Budget {
+        let budget = Budget::new();
+        let budget = self.max_steps.map_or(budget, |steps| budget.steps(steps.get()));
+        let budget = self.max_tool_calls.map_or(budget, |calls| budget.tool_calls(calls.get()));
+        let budget = self.max_tokens.map_or(budget, |tokens| budget.tokens(tokens.get()));
+        let budget = self.max_dollars.map_or(budget, |dollars| budget.dollars(dollars));
+        self.max_seconds.map_or(budget, |seconds| budget.time(Duration::from_secs(seconds.get())))
     }
 
     /// The data directory, or its default.

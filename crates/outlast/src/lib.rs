@@ -18,7 +18,7 @@
 //! const ASK: Handler<String, String> = Handler::new("Support", "ask");
 //!
 //! async fn ask(ctx: Context, agent: Agent, question: String) -> Result<String> {
-//!     agent.run(&ctx, question).await?.into_text()
+//!     agent.run(&ctx, question).text().await
 //! }
 //!
 //! #[tokio::main]
@@ -33,22 +33,42 @@
 #![warn(missing_docs)]
 
 mod agent;
+mod approval;
+mod asking;
+mod budget;
+mod compaction;
+mod context;
+mod conversation;
+mod delegation;
+pub mod discovery;
+mod events;
+mod hooks;
 mod log;
 pub mod model;
+mod output;
 mod run;
+mod schema;
 pub mod session;
+pub mod skills;
+mod sources;
+#[cfg(feature = "testing")]
+pub mod testing;
+mod text;
 mod tool;
 pub mod trace;
 
 pub use agent::{Agent, AgentBuilder};
+pub use approval::{Approval, Decision};
 pub use async_trait::async_trait;
+pub use budget::Budget;
+pub use compaction::CompactionCause;
+pub use context::{CallContext, ToolContext, TurnContext};
+pub use conversation::{Conversation, ConversationStore};
+pub use events::ProgressEvent;
+pub use hooks::{Candidate, ToolUse, Verdict};
 pub use outlast_engine::*;
-pub use run::{Ending, Outcome, StopCause, TurnId};
-pub use session::Ask;
-pub use tool::{Tool, ToolContext, ToolError};
-
-/// Text that nothing else has had, or will. Not for handler code.
-#[expect(clippy::disallowed_methods, reason = "called by steps and clients")]
-fn nonce() -> String {
-    format!("{:032x}", rand::random::<u128>())
-}
+pub use run::{Ending, Outcome, Run, StopCause, TurnId};
+pub use session::{Ask, Steer};
+pub use sources::Toolset;
+use text::{counted, fenced, hex, nonce};
+pub use tool::{Output, Problem, Tool, ToolError};

@@ -1,16 +1,20 @@
 //! The one log of a conversation: each message, reply and result, as it lands.
 //!
 //! Everything else is derived from it: what the model sees, where the turn stands, and the history
-//! that clients read. That is why new code can carry on a turn that it cannot replay. Sessions
-//! store these records, so changing them means a new format version.
+//! that clients read. That is why new code can carry on a turn that it cannot replay. These records
+//! are stored, so changing them means a new format version.
 
 use std::time::SystemTime;
 
+use outlast_engine::InvocationId;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{
-    Ending, TurnId,
-    model::{File, Reply, Usage},
+    Approval, Decision, Ending, TurnId,
+    budget::Spent,
+    compaction::Compaction,
+    model::{File, Message, Reply, Usage},
     session::{CallReport, Delivery},
     tool::ToolResult,
 };
@@ -18,12 +22,24 @@ use crate::{
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Record {
+    /// A conversation that was held elsewhere.
+    Imported(Vec<Message>),
     /// All that follows belongs to this turn.
     Began {
         turn: TurnId,
         at: SystemTime,
     },
+    /// What the sources of tools have to tell the model.
+    Briefed {
+        text: String,
+    },
     Message(Input),
+    /// A hook turned away the message with this number. Its text is not kept.
+    Refused {
+        number: u64,
+        reason: String,
+        data: Option<Value>,
+    },
     /// The messages just before came from the queue, and opened the turn.
     Dispatched {
         queued: usize,
@@ -35,10 +51,26 @@ pub(crate) enum Record {
     /// The model is being shown everything up to here.
     Thinking,
     Replied(Box<Replied>),
-    /// The model refused the conversation as too long, so from here it sees less of it.
+    /// A request, or a tool's final value, was turned down. The model is told why.
+    Corrected {
+        why: String,
+    },
+    /// The model refused the conversation as too long.
     Overflowed,
     /// The provider objected to the request, so from here it sees no earlier files or signatures.
     Rejected,
+    /// From here the model sees less of the conversation.
+    Compacted(Compaction),
+    SummaryFailed {
+        error: String,
+        usage: Usage,
+    },
+    /// A call that claims nothing may have taken effect from here on.
+    Started {
+        call: String,
+        /// The invocation that does its work, once that is known.
+        child: Option<InvocationId>,
+    },
     /// The result of the call at this position in the last reply.
     Returned {
         position: usize,
@@ -55,6 +87,35 @@ pub(crate) enum Record {
         call: CallReport,
         result: ToolResult,
     },
+    /// A tool has called another. The model sees neither the call nor its result.
+    NestedStarted {
+        step: u32,
+        call: CallReport,
+    },
+    NestedFinished {
+        step: u32,
+        call: CallReport,
+    },
+    ApprovalOpened {
+        approval: Approval,
+        /// The call that waits for it. A hook outside any call has none.
+        asker: Option<String>,
+    },
+    ApprovalClosed {
+        id: String,
+        question: String,
+        decision: Decision,
+        /// Nobody decided: it expired, or is no longer wanted.
+        withdrawn: bool,
+    },
+    /// By a sub-agent.
+    Spent(Spent),
+    /// The agent behind this tool has the turn from here.
+    HandedOff {
+        tool: String,
+    },
+    /// A tool's output is the turn's answer.
+    Concluded(Ending),
     /// The turn is ending early. The model is told why, and asked to sum up.
     SummingUp {
         why: String,
@@ -69,6 +130,29 @@ pub(crate) enum Record {
     },
 }
 
+impl Record {
+    /// What it takes out of the budget.
+    pub fn spent(&self) -> Option<Spent> {
+        match self {
+            Self::Replied(replied) => Some(Spent {
+                steps: (!matches!(replied.judgement, Judgement::Summary | Judgement::NoSummary))
+                    .into(),
+                tool_calls: match &replied.judgement {
+                    Judgement::Calls { labels } => labels.len() as u64,
+                    _ => 0,
+                },
+                usage: replied.reply.usage,
+            }),
+            Self::Compacted(Compaction { usage, .. }) | Self::SummaryFailed { usage, .. } => {
+                Some(Spent { usage: *usage, ..Spent::default() })
+            }
+            Self::NestedStarted { .. } => Some(Spent { tool_calls: 1, ..Spent::default() }),
+            Self::Spent(spent) => Some(*spent),
+            _ => None,
+        }
+    }
+}
+
 /// A message from a person.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Input {
@@ -77,6 +161,8 @@ pub(crate) struct Input {
     pub text: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<File>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub data: Option<Value>,
     pub delivery: Delivery,
 }
 
@@ -86,23 +172,53 @@ pub(crate) struct Replied {
     /// When it came. A sleep that it asks for counts from here.
     pub at: SystemTime,
     pub reply: Reply,
-    pub verdict: Verdict,
+    pub judgement: Judgement,
 }
 
 /// What the turn made of a reply.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Verdict {
+pub(crate) enum Judgement {
     /// Its calls run. Each has its tool's label here.
     Calls { labels: Vec<Option<String>> },
     /// It is the turn's last word.
-    Answer,
+    Answer(Ending),
     /// It sums up a turn that is ending early.
     Summary,
+    /// It was asked to, and could not be used.
+    NoSummary,
     /// It answered with operations still pending. The turn waits, and asks again.
     Early,
     /// Something arrived that it had not seen.
     Outdated,
+    /// It has more calls than the budget has left.
+    OverBudget,
     /// It could not be used, and the model is told why.
     Unusable { why: String },
+}
+
+/// The version of what is stored. Reading any other fails, so that it is never overwritten.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(into = "u32", try_from = "u32")]
+pub(crate) struct Format;
+
+const FORMAT: u32 = 1;
+
+impl From<Format> for u32 {
+    fn from(_: Format) -> Self {
+        FORMAT
+    }
+}
+
+impl TryFrom<u32> for Format {
+    type Error = String;
+
+    fn try_from(version: u32) -> Result<Self, String> {
+        match version {
+            FORMAT => Ok(Self),
+            _ => Err(format!(
+                "this agent is stored in format {version}, which needs a newer Outlast"
+            )),
+        }
+    }
 }

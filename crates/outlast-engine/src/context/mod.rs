@@ -7,6 +7,7 @@ mod steps;
 mod tasks;
 
 use std::{
+    future::poll_fn,
     sync::Arc,
     time::{Duration, SystemTime},
 };
@@ -24,8 +25,8 @@ pub use self::{
     tasks::{Task, join, race},
 };
 use crate::{
-    Client, Clock, InvocationId, Operation, Result,
-    executor::{Attempt, Outside},
+    Client, Clock, Error, InvocationId, Operation, Result,
+    executor::{Attempt, Outside, Scope},
     journal::{self, Command, Handle, Ticket},
     payload,
 };
@@ -38,17 +39,22 @@ use crate::{
 #[derive(Clone)]
 pub struct Context {
     attempt: Arc<Attempt>,
-    shielded: bool,
+    scope: Scope,
 }
 
 impl Context {
     pub(crate) fn new(attempt: Arc<Attempt>) -> Self {
-        Self { attempt, shielded: false }
+        Self { attempt, scope: Scope::default() }
     }
 
     /// The id of this call.
     pub fn invocation_id(&self) -> &InvocationId {
         &self.attempt.invocation.id
+    }
+
+    /// The name of the service, object or workflow.
+    pub fn service(&self) -> &'static str {
+        self.attempt.spec.service
     }
 
     /// The key of the object or workflow. It is empty in a service.
@@ -96,11 +102,24 @@ impl Context {
     /// A context whose operations cancellation leaves alone.
     ///
     /// Cancellation normally cancels the calls in flight, and fails everything awaited with
-    /// [`Error::cancelled`](crate::Error::cancelled). Code that would rather wind down its own way
+    /// [`Error::cancelled`]. Code that would rather wind down its own way
     /// uses this, and watches [`cancelled`](Self::cancelled).
     #[must_use]
     pub fn shielded(&self) -> Self {
-        Self { attempt: self.attempt.clone(), shielded: true }
+        Self { attempt: self.attempt.clone(), scope: self.attempt.new_scope() }
+    }
+
+    /// Does to the operations of this context and its clones what cancellation does: cancels the
+    /// calls in flight, and fails all that is awaited. Use it on a [`shielded`](Self::shielded)
+    /// context, to stop one part of a handler and let it clean up.
+    pub async fn cancel_operations(&self) {
+        for accepted in self.attempt.unfinished_calls(self.scope) {
+            let id = poll_fn(|cx| self.attempt.poll_slot(accepted, cx)).await;
+            if let Ok(id) = id.and_then(|id| payload::decode(&id)) {
+                self.cancel(&id);
+            }
+        }
+        self.attempt.fail_awaited(self.scope, &Error::cancelled());
     }
 
     /// Completes when this invocation is cancelled, unless that has happened already.
@@ -119,7 +138,7 @@ impl Context {
     }
 
     fn command(&self, command: Result<Command>) -> Ticket {
-        self.attempt.issue(command, self.shielded)
+        self.attempt.issue(command, self.scope)
     }
 
     fn issue<T: DeserializeOwned>(&self, command: Result<Command>) -> Operation<T> {

@@ -24,7 +24,7 @@ impl Context {
         W: Future<Output = Result<T>> + Send + 'static,
     {
         let work = work.map(|result| payload::encode(&result?));
-        self.operation(self.attempt.issue_step(name.into(), work.boxed(), self.shielded))
+        self.operation(self.attempt.issue_step(name.into(), work.boxed(), self.scope))
     }
 
     /// A step that can be asked to finish early, and still returns a result.
@@ -82,6 +82,11 @@ impl Stop {
     /// Whether the request has been made.
     pub fn is_requested(&self) -> bool {
         self.0.is_cancelled()
+    }
+
+    /// Completes once the request has been made.
+    pub async fn requested(&self) {
+        self.0.cancelled().await;
     }
 
     /// Runs `work` to its end, or drops it and returns `None` when the request comes.

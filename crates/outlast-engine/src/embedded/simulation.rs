@@ -73,6 +73,11 @@ impl Simulation {
         self.plan.send_modify(|plan| plan.crash_at = Some(plan.points_passed + points));
     }
 
+    /// The time, as its engines have it.
+    pub fn clock(&self) -> Clock {
+        self.clock
+    }
+
     /// Completes once the engine has crashed.
     pub async fn crashed(&self) {
         let _ = self.plan.subscribe().wait_for(|plan| plan.crashed).await;

@@ -36,6 +36,10 @@ pub(crate) struct Outside {
     pub shelves: Arc<dyn Shelves>,
 }
 
+/// Operations that are cancelled together. The default ones go when the invocation is cancelled.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Scope(u64);
+
 pub(crate) struct Attempt {
     pub invocation: Invocation,
     pub spec: Spec,
@@ -55,6 +59,7 @@ struct State {
     /// An ending met while handler code ran, for the executor to act on.
     ending: Option<Ending>,
     commands: usize,
+    scopes: u64,
     slots: BTreeMap<Handle, Slot>,
     /// Every open step, and every other open operation that has been polled.
     awaited: BTreeSet<Handle>,
@@ -73,8 +78,8 @@ struct Slot {
     task: Option<AbortHandle>,
     /// For a call: the slot of the callee's id.
     accepted: Option<Handle>,
-    /// Cancellation leaves it alone.
-    shielded: bool,
+
+    scope: Scope,
 }
 
 impl Attempt {
@@ -100,7 +105,7 @@ impl Attempt {
 
     /// Issues a command and opens a slot for each of its completions. A command that could not be
     /// made fails the invocation.
-    pub fn issue(&self, command: Result<Command>, shielded: bool) -> Ticket {
+    pub fn issue(&self, command: Result<Command>, scope: Scope) -> Ticket {
         let state = &mut *self.state.lock();
         let (Some(journal), None) = (&mut state.journal, &state.ending) else {
             return Ticket::default();
@@ -113,12 +118,12 @@ impl Attempt {
         });
         state.commands += 1;
         if let Some(accepted) = ticket.accepted {
-            state.slots.insert(accepted, Slot { shielded, ..Slot::default() });
+            state.slots.insert(accepted, Slot { scope, ..Slot::default() });
         }
         if let Some(result) = ticket.result {
             state
                 .slots
-                .insert(result, Slot { accepted: ticket.accepted, shielded, ..Slot::default() });
+                .insert(result, Slot { accepted: ticket.accepted, scope, ..Slot::default() });
         }
         ticket
     }
@@ -127,9 +132,9 @@ impl Attempt {
         &self,
         name: String,
         work: BoxFuture<'static, Outcome>,
-        shielded: bool,
+        scope: Scope,
     ) -> Option<Handle> {
-        let handle = self.issue(Ok(Command::Step { name }), shielded).result?;
+        let handle = self.issue(Ok(Command::Step { name }), scope).result?;
         let mut state = self.state.lock();
         state.awaited.insert(handle);
         state.slots.get_mut(&handle)?.work = Some(work);
@@ -143,6 +148,12 @@ impl Attempt {
         state.cancel_listeners.insert(handle);
         state.slots.insert(handle, Slot::default());
         handle
+    }
+
+    pub fn new_scope(&self) -> Scope {
+        let mut state = self.state.lock();
+        state.scopes += 1;
+        Scope(state.scopes)
     }
 
     pub fn spawn(&self, task: BoxFuture<'static, ()>) {
@@ -162,7 +173,7 @@ impl Attempt {
         );
     }
 
-    pub(super) fn poll_slot(&self, handle: Handle, cx: &Context<'_>) -> Poll<Outcome> {
+    pub fn poll_slot(&self, handle: Handle, cx: &Context<'_>) -> Poll<Outcome> {
         let state = &mut *self.state.lock();
         let Some(slot) = state.slots.get_mut(&handle) else { return Poll::Pending };
         if let Some(outcome) = &slot.outcome {
@@ -250,16 +261,17 @@ impl Attempt {
     }
 
     /// The slots that hold, or will hold, the ids of the calls in flight.
-    pub(super) fn unfinished_calls(&self) -> Vec<Handle> {
+    pub fn unfinished_calls(&self, scope: Scope) -> Vec<Handle> {
         let state = self.state.lock();
         let unfinished =
-            state.slots.values().filter(|slot| slot.outcome.is_none() && !slot.shielded);
+            state.slots.values().filter(|slot| slot.outcome.is_none() && slot.scope == scope);
         unfinished.filter_map(|slot| slot.accepted).collect()
     }
 
-    pub(super) fn fail_awaited(&self, error: &Error) {
+    pub fn fail_awaited(&self, scope: Scope, error: &Error) {
         let state = self.state.lock();
-        let exposed = |handle: &Handle| state.slots.get(handle).is_some_and(|slot| !slot.shielded);
+        let exposed =
+            |handle: &Handle| state.slots.get(handle).is_some_and(|slot| slot.scope == scope);
         let awaited = Vec::from_iter(state.awaited.iter().copied().filter(exposed));
         drop(state);
         for handle in awaited {

@@ -25,7 +25,7 @@ use tokio_util::{
     task::{TaskTracker, task_tracker::TaskTrackerToken},
 };
 
-pub(crate) use self::attempt::{Attempt, Invocation, Outside};
+pub(crate) use self::attempt::{Attempt, Invocation, Outside, Scope};
 pub use self::operation::Operation;
 use crate::{
     Clock, Context, Error,
@@ -194,7 +194,7 @@ impl Executor {
     /// Cancels the calls in flight and fails every wait, apart from those that are shielded.
     async fn cancel(&mut self) -> Result<(), Ending> {
         self.attempt.announce_cancellation();
-        for accepted in self.attempt.unfinished_calls() {
+        for accepted in self.attempt.unfinished_calls(Scope::default()) {
             let id = match self.attempt.peek(accepted) {
                 Some(id) => id,
                 None => {
@@ -205,10 +205,12 @@ impl Executor {
                 }
             };
             if let Ok(id) = id.and_then(|id| payload::decode(&id)) {
-                self.attempt.wakeups.inside(|| self.attempt.issue(Ok(Command::Cancel(id)), false));
+                self.attempt
+                    .wakeups
+                    .inside(|| self.attempt.issue(Ok(Command::Cancel(id)), Scope::default()));
             }
         }
-        self.attempt.fail_awaited(&Error::cancelled());
+        self.attempt.fail_awaited(Scope::default(), &Error::cancelled());
         Ok(())
     }
 }

@@ -5,5 +5,5 @@ mod weather;
 use outlast::{Result, Tool};
 
 pub(crate) fn built_in() -> Result<Vec<Tool>> {
-    Ok(vec![Tool::sleep(), Tool::cancel_operation(), weather::tool()?])
+    Ok(vec![Tool::sleep(), Tool::cancel_operation(), Tool::human_approval(), weather::tool()?])
 }

@@ -47,7 +47,7 @@ impl Attachment {
             media_type: kind.mime_type().into(),
             bytes: content.len(),
             owner: owner.into(),
-            sha256: Sha256::digest(&content).iter().map(|byte| format!("{byte:02x}")).collect(),
+            sha256: crate::hex(&Sha256::digest(&content)),
             base64: Arc::new(data.into()),
         })
     }
@@ -78,6 +78,11 @@ impl File {
     /// Whether it is an image, and not a PDF.
     pub fn is_image(&self) -> bool {
         self.media_type.starts_with("image/")
+    }
+
+    /// A rough guess. The provider's count replaces it after one request.
+    pub(super) fn tokens(&self) -> u64 {
+        1_500 + self.bytes as u64 / 100
     }
 
     fn chunk_names(&self) -> impl Iterator<Item = String> {

@@ -20,14 +20,18 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::{
     error::Cause,
     file::{load_files, store_attachments},
+    usage::estimate_tokens,
 };
 pub use self::{
     error::ModelError,
     file::{Attachment, File},
     gateway::{Forwarded, Gateway},
-    providers::{Provider, ProviderModel, providers},
+    providers::{FromEnv, Provider, ProviderModel, providers},
     usage::{Price, Usage},
 };
+
+/// What a role, an id or a name adds to a message.
+const FRAMING_TOKENS: u64 = 8;
 
 /// A language model. It is called inside a step, so it may do any I/O.
 ///
@@ -59,6 +63,11 @@ pub trait Model: Send + Sync + 'static {
     fn price(&self) -> Option<Price> {
         None
     }
+
+    /// How many tokens a request and its reply may have together, if that is known.
+    fn context_window(&self) -> Option<u64> {
+        None
+    }
 }
 
 /// Something that names or is a model.
@@ -70,6 +79,12 @@ pub trait IntoModel {
 impl<M: Model> IntoModel for M {
     fn into_model(self) -> Result<Arc<dyn Model>> {
         Ok(Arc::new(self))
+    }
+}
+
+impl IntoModel for Arc<dyn Model> {
+    fn into_model(self) -> Result<Arc<dyn Model>> {
+        Ok(self)
     }
 }
 
@@ -93,12 +108,15 @@ pub struct Request<'a> {
     pub options: &'a Options,
     /// The engine that the turn runs on, for a [`Gateway`].
     pub(crate) client: Option<&'a Client>,
+    /// The same when a crash makes a turn ask again, and different for every other request.
+    #[cfg_attr(not(feature = "testing"), expect(dead_code, reason = "a script goes by it"))]
+    pub(crate) place: &'a str,
 }
 
 impl<'a> Request<'a> {
     /// A request with no instructions and no tools.
     pub fn new(messages: &'a [Message], options: &'a Options) -> Self {
-        Self { instructions: "", messages, tools: &[], options, client: None }
+        Self { instructions: "", messages, tools: &[], options, client: None, place: "" }
     }
 }
 
@@ -161,6 +179,7 @@ pub enum Message {
         /// Never empty.
         text: String,
         /// Images and PDFs.
+        #[serde(default)]
         files: Vec<File>,
     },
     /// An earlier reply.
@@ -175,9 +194,59 @@ pub enum Message {
 }
 
 impl Message {
+    /// A model's message that is only text.
+    pub fn assistant(text: impl Into<String>) -> Self {
+        Self::Assistant(Reply::text(text))
+    }
+
     /// A user's message that is only text.
     pub fn user(text: impl Into<String>) -> Self {
         Self::User { text: text.into(), files: Vec::new() }
+    }
+
+    /// Its text: what the user said, what the model wrote, or a call's result.
+    pub fn text(&self) -> &str {
+        match self {
+            Self::User { text, .. } | Self::Tool { content: text, .. } => text,
+            Self::Assistant(reply) => &reply.text,
+        }
+    }
+
+    /// The calls that it makes.
+    pub fn calls(&self) -> &[ToolCall] {
+        if let Self::Assistant(reply) = self { &reply.calls } else { &[] }
+    }
+
+    /// Leaves a line in place of each file. Returns how many there were.
+    pub(crate) fn withhold_files(&mut self) -> usize {
+        let Self::User { text, files } = self else { return 0 };
+        let count = files.len();
+        text.extend(
+            files
+                .drain(..)
+                .map(|file| format!("\n[The file {:?} could not be sent to you.]", file.name)),
+        );
+        count
+    }
+
+    /// A guess at how much of the model's window it takes.
+    pub(crate) fn tokens(&self) -> u64 {
+        match self {
+            Self::User { text, files } => {
+                estimate_tokens(text) + files.iter().map(File::tokens).sum::<u64>()
+            }
+            Self::Tool { content, .. } => estimate_tokens(content) + FRAMING_TOKENS,
+            Self::Assistant(reply) => {
+                let calls = reply
+                    .calls
+                    .iter()
+                    .map(|call| estimate_tokens(&call.arguments) + 2 * FRAMING_TOKENS);
+                estimate_tokens(&reply.text)
+                    + estimate_tokens(&reply.reasoning)
+                    + calls.sum::<u64>()
+            }
+        }
+        .saturating_add(FRAMING_TOKENS)
     }
 
     /// The bytes of its text.
@@ -198,6 +267,14 @@ pub struct ToolSpec {
     pub description: String,
     /// The JSON Schema of its arguments.
     pub parameters: serde_json::Value,
+}
+
+impl ToolSpec {
+    pub(crate) fn tokens(&self) -> u64 {
+        estimate_tokens(&self.description)
+            + estimate_tokens(&self.parameters.to_string())
+            + 2 * FRAMING_TOKENS
+    }
 }
 
 /// What a model said.

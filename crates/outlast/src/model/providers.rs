@@ -67,6 +67,27 @@ pub fn providers() -> &'static [Provider] {
     PROVIDERS
 }
 
+/// The model that `AGENT_MODEL` names, or else the default one of the first provider with a key.
+#[derive(Clone, Copy)]
+pub struct FromEnv;
+
+impl FromEnv {
+    /// Its name, if there is one.
+    pub fn name(self) -> Option<String> {
+        let keyed = PROVIDERS.iter().filter(|provider| variable(provider.key_variable).is_some());
+        let mut defaults = keyed
+            .filter_map(|provider| Some(format!("{}:{}", provider.name, provider.default_model?)));
+        variable("AGENT_MODEL").or_else(|| defaults.next())
+    }
+}
+
+impl IntoModel for FromEnv {
+    fn into_model(self) -> Result<Arc<dyn Model>> {
+        let unset = "set AGENT_MODEL to provider:model, or a provider's key such as OPENAI_API_KEY";
+        self.name().ok_or_else(|| Error::bad_request(unset))?.into_model()
+    }
+}
+
 /// A model named `provider:model`. Its key and address come from the environment, unless set here.
 ///
 /// ```
@@ -164,6 +185,13 @@ impl Connection {
     /// The address, which every provider but Bedrock has by now.
     pub fn url(&self) -> Result<&Url> {
         self.url.as_ref().ok_or_else(|| Error::internal("the provider has no address"))
+    }
+
+    pub fn listed_window(&self) -> Option<u64> {
+        #[cfg(feature = "providers")]
+        return super::rig::listed_window(&self.name);
+        #[cfg(not(feature = "providers"))]
+        None
     }
 
     pub fn listed_price(&self) -> Option<Price> {

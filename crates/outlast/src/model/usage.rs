@@ -8,6 +8,12 @@ use super::{Message, Reply, Request};
 
 const BYTES_PER_TOKEN: usize = 4;
 
+/// A guess that errs on the high side for JSON, whose punctuation takes many tokens.
+pub(crate) fn estimate_tokens(text: &str) -> u64 {
+    let is_json = text.starts_with(['{', '[']) && text.ends_with(['}', ']']);
+    text.len().div_ceil(if is_json { 2 } else { BYTES_PER_TOKEN }) as u64
+}
+
 /// Tokens and money.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -47,6 +53,9 @@ impl Usage {
 
 impl AddAssign for Usage {
     fn add_assign(&mut self, more: Self) {
+        if more == Self::default() {
+            return;
+        }
         let is_first = *self == Self::default();
         self.cost = if is_first { more.cost } else { self.cost.zip(more.cost).map(|(a, b)| a + b) };
         self.input = self.input.saturating_add(more.input);

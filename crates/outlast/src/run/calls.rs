@@ -1,168 +1,191 @@
-//! The tool calls that are running: those of the current batch, and those in the background.
+//! The tool calls that are running: those of the batch, those in the background, and nested ones.
 
-use std::{
-    collections::BTreeMap,
-    future::{pending, ready},
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
-use futures::{
-    FutureExt, StreamExt, channel::oneshot, future::BoxFuture, stream::FuturesUnordered,
-};
-use outlast_engine::{Error, Stop};
+use futures::channel::oneshot;
+use outlast_engine::{Stop, Task};
 
-use super::{Host, Turn, counted, progress::Call};
+use super::{Call, Event, Halt, Host, Role, Turn};
 use crate::{
-    ToolContext, ToolError,
-    model::ToolCall,
-    tool::{self, CancelArguments, Kind, Sleep, ToolResult},
+    CallContext, Output, ProgressEvent, ToolError, TurnContext,
+    log::Record,
+    session::CallReport,
+    tool::{Kind, Resumed, RunningCall, ToolResult, Traits, run_call},
 };
-
-type Work = BoxFuture<'static, ToolResult>;
 
 #[derive(Default)]
 pub(super) struct Calls {
-    work: FuturesUnordered<BoxFuture<'static, (Call, ToolResult)>>,
+    /// By id. A nested call's id begins with its caller's.
     running: BTreeMap<String, Running>,
+    /// The name and output of a nested call that ends the turn.
+    pub final_value: Option<(String, Output)>,
 }
 
 struct Running {
-    stop: Stop,
-    is_step: bool,
-    /// The calls of `cancelOperation` that wait to hear how this one ends.
-    cancellers: Vec<oneshot::Sender<ToolResult>>,
+    call: Arc<RunningCall>,
+    _task: Task<()>,
+    /// Its result, held until the calls that it made have ended too.
+    result: Option<ToolResult>,
+    caller: Option<oneshot::Sender<ToolResult>>,
+    cancellers: Vec<oneshot::Sender<Option<ToolResult>>>,
 }
 
 impl Calls {
-    /// The next call to finish.
-    pub async fn next(&mut self) -> (Call, ToolResult) {
-        let Some((call, result)) = self.work.next().await else { return pending().await };
-        for canceller in
-            self.running.remove(&call.id).into_iter().flat_map(|running| running.cancellers)
-        {
-            let _ = canceller.send(result.clone());
-        }
-        (call, result)
+    pub fn is_empty(&self) -> bool {
+        self.running.is_empty()
+    }
+
+    pub fn is_running(&self, id: &str) -> bool {
+        self.running.contains_key(id)
+    }
+
+    fn made_by(&self, id: &str) -> impl Iterator<Item = &Running> {
+        self.running.range(format!("{id}:")..format!("{id};")).map(|(_, running)| running)
+    }
+
+    pub fn stop(&self, id: &str) {
+        let all = self.running.get(id).into_iter().chain(self.made_by(id));
+        all.for_each(|running| running.call.stop.request());
     }
 
     pub fn stop_all(&self) {
-        self.running.values().for_each(|running| running.stop.request());
+        self.running.values().for_each(|running| running.call.stop.request());
     }
 
-    /// Whether ending the invocation now would lose work. A sleep can be started again from the log.
+    /// Whether ending the invocation now would lose work. A wait can be started again from the log.
     pub fn would_be_cut_off(&self) -> bool {
-        self.running.values().any(|running| running.is_step)
+        self.running.values().any(|running| running.call.traits.kind != Kind::Wait)
     }
 }
 
 impl<H: Host> Turn<H> {
-    pub(super) fn kind_of(&self, call: &Call) -> Kind {
-        // A tool that has since been removed may have been started, so its claim is checked.
-        self.settings.traits.get(&call.name).map_or(Kind::AtMostOnce, |traits| traits.kind)
+    /// A call keeps the agent that made it, whoever has the turn now.
+    pub(super) fn role_of(&self, call: &Call) -> &Arc<Role> {
+        self.roles.get(call.handoffs).unwrap_or(self.role())
     }
 
-    pub(super) fn goes_to_background(&self, call: &Call) -> bool {
-        self.settings.traits.get(&call.name).is_some_and(|traits| match traits.kind {
-            // A wrong duration is better refused now than in a note.
-            Kind::Sleep => Sleep::duration(&call.arguments).is_ok(),
-            _ => traits.background,
-        })
+    pub(super) fn traits_of(&self, call: &Call) -> Traits {
+        self.role_of(call).settings.traits.get(&call.name).cloned().unwrap_or_default()
     }
 
-    /// Starts a call, or starts it again for a turn that is carried on from its log.
-    pub(super) fn start(&mut self, call: Call) {
-        let stop = Stop::default();
+    pub(super) fn start(&mut self, call: Call, resumed: Option<Resumed>) {
+        let role = self.role_of(&call).clone();
+        self.spawn(call, role, resumed, None);
+    }
+
+    fn spawn(
+        &mut self,
+        call: Call,
+        role: Arc<Role>,
+        resumed: Option<Resumed>,
+        caller: Option<oneshot::Sender<ToolResult>>,
+    ) {
+        let (id, step, traits) = (call.id.clone(), call.step, self.traits_of(&call));
+        let call = Arc::new(RunningCall::new(call, traits, Stop::default()));
         if self.halt.is_some() {
-            stop.request();
+            call.stop.request();
         }
-        let kind = self.kind_of(&call);
-        let work = match kind {
-            Kind::AtMostOnce | Kind::SafeToRepeat => self.step(&call, kind, stop.clone()),
-            Kind::Sleep => match Sleep::duration(&call.arguments) {
-                Ok(duration) => self.sleep(&call, duration, stop.clone()),
-                Err(error) => ready(error.into()).boxed(),
-            },
-            Kind::CancelOperation => match tool::parse::<CancelArguments>(&call.arguments) {
-                Ok(arguments) => self.cancel(&call, arguments.operation_id),
-                Err(error) => ready(error.into()).boxed(),
-            },
-        };
-        let running = Running { stop, is_step: kind != Kind::Sleep, cancellers: Vec::new() };
-        self.calls.running.insert(call.id.clone(), running);
-        self.calls.work.push(work.map(|result| (call, result)).boxed());
-    }
-
-    fn step(&self, call: &Call, kind: Kind, stop: Stop) -> Work {
-        let (agent, trace, clock, name) =
-            (self.agent.0.clone(), self.trace(), self.ctx.clock(), &call.name);
-        let asked =
-            ToolCall { id: call.id.clone(), name: name.clone(), arguments: call.arguments.clone() };
-        let turn = self.progress.id.as_str();
-        let cx = ToolContext {
-            key: self.ctx.key().to_owned(),
-            idempotency_key: format!("{turn}:{}", call.id),
-        };
-        // By place, not by id: a model that is asked for this step again would choose another id.
-        let claim = (self.ctx.side_store(turn), format!("claim/{}/{}", call.step, call.position));
-        let step = self.ctx.step(format!("tool {name}"), async move {
-            let (tool, start) = (agent.tools.get(&asked.name), clock.now());
-            let needs_claim = kind == Kind::AtMostOnce
-                || tool.is_some_and(|tool| tool.traits.kind == Kind::AtMostOnce);
-            let result =
-                tool::run_in_step(tool, cx, &asked.arguments, needs_claim.then_some(claim), stop)
-                    .await;
-            trace.inspect(|trace| trace.tool_call(start, &asked, &result));
-            Ok(result)
+        if resumed.is_none() {
+            let label = || call.call.label.clone();
+            self.announce(|| ProgressEvent::ToolStarted {
+                call: call.as_it_stands(),
+                label: label(),
+            });
+        }
+        let cx =
+            CallContext(TurnContext { role, step, call: Some(call.clone()), ..self.context() });
+        let (seat, finished) = (self.seat.clone(), id.clone());
+        let task = self.ctx.spawn(async move {
+            let result = run_call(cx, resumed).await;
+            seat.tell(Event::Finished { call: finished, result });
         });
-        let panicked = move |error: Error| match kind {
-            Kind::AtMostOnce => ToolError::outcome_unknown(error.message()).into(),
-            _ => ToolResult::failed("tool_failed", error.message()),
-        };
-        step.map(move |result| result.unwrap_or_else(panicked)).boxed()
+        let running = Running { call, _task: task, result: None, caller, cancellers: Vec::new() };
+        self.calls.running.insert(id, running);
     }
 
-    fn sleep(&self, call: &Call, duration: Duration, stop: Stop) -> Work {
-        let timer = self.ctx.sleep_until(call.at + duration);
-        async move {
-            match stop.unless_stopped(timer).await {
-                Some(Ok(())) => ToolResult::succeeded(format!(
-                    "Slept for {}.",
-                    counted(duration.as_secs(), "second")
-                )),
-                _ => ToolResult::cancelled(),
+    pub(super) fn start_nested(
+        &mut self,
+        mut call: Call,
+        role: Arc<Role>,
+        reply: oneshot::Sender<ToolResult>,
+    ) {
+        let caller = call.caller().and_then(|id| self.calls.running.get(id));
+        let refusal = match role.settings.traits.get(&call.name) {
+            _ if caller.is_none_or(|it| it.result.is_some() || it.call.stop.is_requested()) => {
+                ToolResult::cancelled()
             }
-        }
-        .boxed()
+            None => ToolResult::failed(
+                "unknown_tool",
+                &format!("There is no tool named {:.100?}.", call.name),
+            ),
+            Some(traits) if traits.kind == Kind::Handoff => {
+                ToolError::invalid_input("Only the model can hand the turn off.").into()
+            }
+            Some(_) if let Some(limit) = self.seat.meter.forbids_calls(1) => {
+                self.halt(Halt::Limit(limit));
+                ToolResult::cancelled()
+            }
+            Some(traits) => {
+                call.label = traits.label.clone();
+                let report =
+                    CallReport::started(&call.id, &call.name, call.label.clone(), &call.arguments);
+                self.record(Record::NestedStarted { step: call.step, call: report });
+                return self.spawn(call, role, None, Some(reply));
+            }
+        };
+        let _ = reply.send(refusal);
     }
 
-    fn cancel(&mut self, call: &Call, id: String) -> Work {
-        let too_late = ToolResult::failed(
-            "too_late",
-            "That operation has already finished. Its real result stands.",
-        );
-        let is_earlier =
-            self.progress.operations.get(&id).is_some_and(|operation| operation.step < call.step);
-        let Some(operation) = self.calls.running.get_mut(&id).filter(|_| is_earlier) else {
-            return ready(match self.progress.finished_operations.contains(&id) {
-                true => too_late,
-                false => ToolResult::failed(
-                    "unknown_operation",
-                    "No operation from an earlier step has that id.",
-                ),
-            })
-            .boxed();
+    pub(super) fn cancel_operation(
+        &mut self,
+        id: &str,
+        step: u32,
+        reply: oneshot::Sender<Option<ToolResult>>,
+    ) {
+        if self.progress.operations.get(id).is_some_and(|operation| operation.step < step)
+            && let Some(operation) = self.calls.running.get_mut(id)
+        {
+            operation.cancellers.push(reply);
+            return self.calls.stop(id);
+        }
+        let has_finished = self.progress.finished_operations.contains(id);
+        let _ = reply.send(has_finished.then(|| ToolResult::Succeeded("".into())));
+    }
+
+    pub(super) fn finish_call(&mut self, id: String, result: ToolResult) {
+        if let Some(problem) = result.problem().filter(|problem| problem.is_fatal()) {
+            self.halt(Halt::Failed(ToolError::from(problem.clone()).into_error()));
+        }
+        if self.calls.made_by(&id).next().is_some() {
+            self.calls.stop(&id);
+            self.calls.running.entry(id).and_modify(|running| running.result = Some(result));
+            return;
+        }
+        let Some(Running { call: running, caller, cancellers, .. }) =
+            self.calls.running.remove(&id)
+        else {
+            return;
         };
-        let (tell, ended) = oneshot::channel();
-        operation.stop.request();
-        operation.cancellers.push(tell);
-        ended
-            .map(move |result| match result {
-                Ok(result) if result.is_outcome_unknown() => result,
-                Ok(ToolResult::Cancelled(_)) => {
-                    ToolResult::succeeded(format!("Cancelled operation {id}."))
-                }
-                _ => too_late,
-            })
-            .boxed()
+        let call = &running.call;
+        for canceller in cancellers {
+            let _ = canceller.send(Some(result.clone()));
+        }
+        self.announce(|| ProgressEvent::finished(call, &result));
+
+        let report = CallReport::finished(&call.id, &call.name, call.label.clone(), &result);
+        let Some((caller, caller_id)) = caller.zip(call.caller()) else {
+            return self.record(match self.progress.operations.contains_key(&id) {
+                true => Record::OperationFinished { step: call.step, call: report, result },
+                false => Record::Returned { position: call.path[0], result },
+            });
+        };
+        self.record(Record::NestedFinished { step: call.step, call: report });
+        if let Some(output) = result.output().filter(|_| running.traits.ends_turn) {
+            self.calls.final_value.get_or_insert((call.name.clone(), output.clone()));
+        }
+        let _ = caller.send(result);
+        if let Some(held) = self.calls.running.get_mut(caller_id).and_then(|it| it.result.take()) {
+            self.finish_call(caller_id.to_owned(), held);
+        }
     }
 }

@@ -6,9 +6,11 @@ use serde_json::{Map, Value};
 
 use super::{Host, Turn};
 use crate::{
-    log::Verdict,
+    Output,
+    log::Judgement,
     model::{Finish, Reply, ToolCall},
-    tool::is_identifier,
+    output,
+    tool::{Kind, is_identifier},
 };
 
 const MAX_CALLS: usize = 1_000;
@@ -18,27 +20,39 @@ const MAX_DEPTH: usize = 64;
 const MAX_ID_LEN: usize = 40;
 
 impl<H: Host> Turn<H> {
-    pub(super) fn judge(&self, reply: &mut Reply) -> Verdict {
-        if self.is_outdated() {
-            Verdict::Outdated
+    /// The answer that it gives, or what it does instead.
+    pub(super) fn judge(&self, reply: &mut Reply) -> Result<Output, Judgement> {
+        let (role, unusable) = (self.role(), |why| Judgement::Unusable { why });
+        Err(if self.is_outdated() {
+            Judgement::Outdated
         } else if let Err(why) = self.check(reply) {
-            Verdict::Unusable { why }
+            unusable(why)
+        } else if !reply.calls.is_empty()
+            && self.seat.meter.forbids_calls(reply.calls.len()).is_some()
+        {
+            Judgement::OverBudget
         } else if !reply.calls.is_empty() {
             self.make_ids_unique(&mut reply.calls);
-            Verdict::Calls {
-                labels: reply
-                    .calls
-                    .iter()
-                    .map(|call| self.settings.traits[&call.name].label.clone())
-                    .collect(),
-            }
+            let labels =
+                reply.calls.iter().map(|call| role.settings.traits[&call.name].label.clone());
+            Judgement::Calls { labels: labels.collect() }
         } else if self.progress.unseen_result {
-            Verdict::Outdated
+            Judgement::Outdated
         } else if !self.progress.operations.is_empty() {
-            Verdict::Early
+            Judgement::Early
+        } else if role.expected.finish == output::Finish::Required {
+            unusable("Words alone do not end this turn. Call `finish` with your answer.".into())
+        } else if role.settings.sizes.is_too_long(&reply.text) {
+            unusable(format!(
+                "It was over the limit of {} characters.",
+                role.settings.sizes.max_chars
+            ))
         } else {
-            Verdict::Answer
-        }
+            let answer = role.expected.read(&reply.text);
+            return answer.map_err(|why| {
+                unusable(format!("It does not fit the schema for your answer: {why}."))
+            });
+        })
     }
 
     /// One bad call spoils its reply: the others may have been planned around it.
@@ -56,8 +70,14 @@ impl<H: Host> Turn<H> {
                 return Err("It was cut off at the output limit. Be briefer.".into());
             }
         }
+        let traits = &self.role().settings.traits;
+        let is_handoff =
+            |call: &&ToolCall| traits.get(&call.name).is_some_and(|it| it.kind == Kind::Handoff);
+        if reply.calls.iter().filter(is_handoff).count() > 1 {
+            return Err("It had more than one handoff. Choose one.".into());
+        }
         for ToolCall { name, arguments, .. } in &mut reply.calls {
-            if !self.settings.traits.contains_key(name) {
+            if !traits.contains_key(name) {
                 return Err(format!("It called {name:.100?}, and there is no tool of that name."));
             }
             if arguments.trim().is_empty() {
@@ -92,7 +112,15 @@ impl<H: Host> Turn<H> {
 }
 
 impl Reply {
-    pub(super) fn is_answer(&self) -> bool {
+    /// Leaves no trace of what it had said.
+    pub(super) fn keep_only(&mut self, text: &str) {
+        if self.text != text {
+            (self.text, self.reasoning, self.provider_data) =
+                (text.to_owned(), String::new(), None);
+        }
+    }
+
+    pub(crate) fn is_answer(&self) -> bool {
         self.finish == Finish::Complete && self.calls.is_empty() && !self.text.trim().is_empty()
     }
 }

@@ -4,320 +4,283 @@
 //! that matters outside the log, so it can start from any point of one.
 
 mod alone;
+mod approvals;
+mod batch;
 mod calls;
+mod ending;
+mod host;
 mod judge;
+mod mail;
 mod outcome;
 mod progress;
-mod settings;
-mod shorten;
+mod role;
+mod seat;
 mod think;
 mod view;
 
-use std::{
-    future::pending,
-    mem,
-    sync::Arc,
-    time::{Duration, SystemTime},
+use std::{collections::VecDeque, future::pending, mem, pin::pin, sync::Arc};
+
+use futures::{
+    FutureExt, StreamExt,
+    channel::mpsc,
+    future::{BoxFuture, Fuse},
+    select_biased,
 };
+use outlast_engine::{Context, Error, Task};
+use serde::{Deserialize, Serialize};
 
-use futures::{FutureExt, future::Fuse, select_biased};
-use outlast_engine::{Context, Error, Operation, Result};
-
-pub use self::outcome::{Ending, Outcome, StopCause, TurnId};
-pub(crate) use self::{alone::alone, settings::Settings};
+pub use self::{
+    alone::Run,
+    outcome::{Ending, Outcome, StopCause, TurnId},
+};
 use self::{
+    approvals::Approvals,
     calls::Calls,
-    progress::{Call, Phase, Progress},
-    think::{Asked, MOST_OUTPUT_TOKENS, Purpose},
-    view::View,
+    mail::Unscreened,
+    progress::{Phase, Progress},
+};
+pub(crate) use self::{
+    host::{Host, Mail},
+    progress::Call,
+    role::Role,
+    seat::{Above, Event, Seat},
+    view::{View, note},
 };
 use crate::{
-    Agent,
-    log::{Record, Replied, Verdict},
-    model::{Cause, Finish, ModelError, Reply},
-    session::CallReport,
-    tool::{Kind, ToolResult},
-    trace::Trace,
+    ProgressEvent, TurnContext,
+    budget::{Limit, Meter},
+    context::Data,
+    hooks::Hook,
+    log::Record,
 };
 
-const MAX_UNUSABLE_REPLIES: u32 = 3;
-/// Long after any process that was cut off could still be about to run a call.
-const KEEP_CLAIMS: Duration = Duration::from_hours(24);
-
-/// What surrounds a turn: where its log goes, and where its controls come from.
-pub(crate) trait Host: Send {
-    /// Stores records, all or none.
-    fn store(&mut self, records: Vec<Record>);
-
-    /// Completes once all that was stored is durable.
-    fn stored(&self) -> impl Future<Output = ()> + Send;
-
-    /// Completes when there may be mail. Dropping the future loses nothing.
-    fn woken(&mut self) -> impl Future<Output = ()> + Send;
-
-    /// The mail, given that messages up to number `logged` are in the log.
-    fn collect(&mut self, logged: u64) -> impl Future<Output = Result<Mail>> + Send;
-
-    /// Whether a new invocation should take the turn on, as this one's journal has grown long.
-    fn wants_to_roll_over(&self) -> bool;
-}
-
-#[derive(Default)]
-pub(crate) struct Mail {
-    pub messages: Vec<Record>,
-    pub interrupt: Option<String>,
-}
+const MAX_STRIKES: u32 = 3;
 
 /// Why a turn must end without an answer.
 #[derive(Clone)]
 pub(crate) enum Halt {
     Interrupted(String),
-    StepLimit,
+    Limit(Limit),
     Cancelled,
-    Failed(String),
+    Failed(Error),
+}
+
+/// All that a turn needs to know of the log so far.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Recalled {
+    pub progress: Progress,
+    pub view: View,
+}
+
+impl Recalled {
+    pub fn apply(&mut self, record: &Record) {
+        self.progress.apply(record);
+        self.view.apply(record);
+    }
+}
+
+/// What a turn is given by whoever starts it.
+pub(crate) struct Start {
+    pub role: Role,
+    pub recalled: Recalled,
+    pub cancelled: BoxFuture<'static, ()>,
+    pub data: Data,
+    pub blobs: String,
+    pub above: Option<Above>,
 }
 
 pub(crate) struct Turn<H> {
     ctx: Context,
-    agent: Agent,
-    settings: Arc<Settings>,
     pub host: H,
+    seat: Arc<Seat>,
+    inbox: mpsc::UnboundedReceiver<Event>,
+    /// The agent that the turn began with, and each that it has been handed to.
+    roles: Vec<Arc<Role>>,
+    at_end: Vec<Hook<Context, (), ()>>,
     pub progress: Progress,
     view: View,
     /// Records wait here until the turn waits, so that each stretch of work is one write.
     unstored: Vec<Record>,
+    /// And so do events, for their listeners.
+    untold: VecDeque<ProgressEvent>,
+    unscreened: Unscreened,
     calls: Calls,
-    cancelled: Fuse<Operation<()>>,
+    approvals: Approvals,
+    cancelled: Fuse<BoxFuture<'static, ()>>,
     halt: Option<Halt>,
 }
 
 impl<H: Host> Turn<H> {
-    pub fn new(
-        ctx: &Context,
-        agent: &Agent,
-        settings: Settings,
-        host: H,
-        cancelled: Operation<()>,
-    ) -> Self {
+    pub fn new(ctx: &Context, host: H, start: Start) -> Self {
+        let Start { role, recalled: Recalled { progress, view }, cancelled, data, blobs, above } =
+            start;
+        let (sender, inbox) = mpsc::unbounded();
+        let parent = above.as_ref().map(|above| &above.cx.seat);
+        let meter = Meter {
+            budget: role.settings.budget,
+            spent: progress.spent.into(),
+            above: parent.map(|seat| seat.meter.clone()),
+        };
+        let traced_by = match parent {
+            Some(seat) => seat.traced_by.clone(),
+            None => role.settings.is_traced.then(|| role.agent.clone()),
+        };
+        let (meter, keeps_log) = (Arc::new(meter), H::KEEPS_LOG);
         Self {
             ctx: ctx.clone(),
-            agent: agent.clone(),
-            settings: Arc::new(settings),
             host,
-            progress: Progress::default(),
-            view: View::default(),
+            seat: Arc::new(Seat { inbox: sender, meter, data, blobs, above, traced_by, keeps_log }),
+            inbox,
+            roles: vec![Arc::new(role)],
+            at_end: Vec::new(),
+            progress,
+            view,
             unstored: Vec::new(),
+            untold: VecDeque::new(),
+            unscreened: Unscreened::default(),
             calls: Calls::default(),
+            approvals: Approvals::default(),
             cancelled: cancelled.fuse(),
             halt: None,
         }
     }
 
+    pub fn begin(&mut self, turn: TurnId) {
+        self.record(Record::Began { turn, at: self.roles[0].settings.at });
+        *self.seat.meter.spent.lock() = self.progress.spent;
+    }
+
     /// Runs the turn that is open in the log. Returns `None` if it is time to roll over.
     pub async fn run(&mut self) -> Option<Ending> {
-        for operation in self.progress.operations.clone().into_values() {
-            self.start(operation);
-        }
-        loop {
+        let _alarm = self.set_alarm();
+        self.equip().await;
+        self.follow_handoffs().await;
+        self.resume_calls();
+        let ending = loop {
             if self.progress.batch.is_some() {
                 self.run_batch().await;
             } else if let Phase::Ending(ending) = &self.progress.phase {
-                return Some(ending.clone());
-            } else if let Some(halt) = self.halt.clone().or_else(|| self.limit_reached()) {
-                return Some(self.wind_down(halt).await);
+                break ending.clone();
+            } else if let Some(halt) = self.halt.clone() {
+                break self.wind_down(halt).await;
+            } else if self.unscreened.is_pending() {
+                self.wait().await;
+            } else if let Some(halt) = self.limit_reached() {
+                self.halt(halt);
             } else if self.host.wants_to_roll_over() && !self.calls.would_be_cut_off() {
+                self.tell_listeners().await;
                 return None;
             } else if let Phase::Waiting = self.progress.phase {
-                self.next_event(pending::<()>()).await;
+                self.wait().await;
             } else {
                 self.think().await;
             }
-        }
+        };
+        Some(self.release(ending).await)
+    }
+
+    fn set_alarm(&self) -> Option<Task<()>> {
+        let deadline = self.progress.began?.checked_add(self.seat.meter.budget.time?)?;
+        let (timer, seat) = (self.ctx.sleep_until(deadline), self.seat.clone());
+        Some(self.ctx.spawn(timer.map(move |_| seat.tell(Event::OutOfTime))))
     }
 
     fn limit_reached(&self) -> Option<Halt> {
-        match &self.progress.unusable {
-            Some((MAX_UNUSABLE_REPLIES.., why)) => Some(Halt::Failed(format!(
-                "The model gave {MAX_UNUSABLE_REPLIES} unusable replies in a row. The last: {why}"
-            ))),
-            _ => (self.progress.steps >= self.settings.max_steps).then_some(Halt::StepLimit),
+        match &self.progress.strikes {
+            Some((MAX_STRIKES.., why)) => Some(Halt::Failed(Error::internal(format!(
+                "The model gave {MAX_STRIKES} unusable replies in a row. The last: {why}"
+            )))),
+            _ => self.seat.meter.forbids_step().map(Halt::Limit),
         }
-    }
-
-    /// Asks the model what to do next. A steer or an interrupt stops the call.
-    async fn think(&mut self) {
-        let mut asking = self.ask_model(Purpose::Work);
-        let asked = loop {
-            match self.next_event(&mut asking).await {
-                Some(asked) => break asked,
-                None if self.is_outdated() => asking.stop(),
-                None => {}
-            }
-        };
-        match asked {
-            Ok(Asked { reply: Ok(reply), at }) => self.take_reply(reply, at),
-            _ if self.is_outdated() => {}
-            Ok(Asked { reply: Err(error), .. }) => self.take_refusal(&error),
-            Err(error) => self.halt(Halt::Failed(error.to_string())),
-        }
-    }
-
-    fn take_reply(&mut self, mut reply: Reply, at: SystemTime) {
-        let verdict = self.judge(&mut reply);
-        let is_cut_off = reply.finish == Finish::Length && !self.is_outdated();
-        let had_more_room = self.progress.cut_off.is_some();
-        self.record_reply(reply, at, verdict);
-        if is_cut_off && (had_more_room || self.room_that_ran_out() >= Some(MOST_OUTPUT_TOKENS)) {
-            self.halt(Halt::Failed(
-                "The model's reply ran into the output limit, with no more room to give it.".into(),
-            ));
-        }
-    }
-
-    /// Whatever the provider objects to is left out from here on, so that the next message works.
-    fn take_refusal(&mut self, error: &ModelError) {
-        let may_fit_now = !self.progress.overflowed && !self.view.is_mostly_the_request();
-        match error.cause {
-            Cause::Overflow => self.record(Record::Overflowed),
-            Cause::Rejected => self.record(Record::Rejected),
-            Cause::Other => {}
-        }
-        if !(error.is_overflow() && may_fit_now) {
-            self.halt(Halt::Failed(error.to_string()));
-        }
-    }
-
-    fn trace(&self) -> Option<Trace> {
-        Trace::of(&self.ctx, &self.agent, &self.progress.id)
-    }
-
-    fn is_outdated(&self) -> bool {
-        self.progress.unseen_message || self.halt.is_some()
-    }
-
-    /// Runs the calls of the last reply side by side, until each has a result.
-    async fn run_batch(&mut self) {
-        let (background, foreground) =
-            self.progress.open_calls().partition::<Vec<_>, _>(|call| self.goes_to_background(call));
-        for call in &background {
-            self.record(Record::Returned { position: call.position, result: ToolResult::Pending });
-        }
-        self.flush();
-        if background.iter().chain(&foreground).any(|call| self.kind_of(call) == Kind::AtMostOnce) {
-            // Whoever takes the turn on from its log must know of a call that may have taken effect.
-            self.host.stored().await;
-        }
-        for call in background.into_iter().chain(foreground) {
-            self.start(call);
-        }
-        while self.progress.batch.as_ref().is_some_and(|batch| batch.open > 0) {
-            self.next_event(pending::<()>()).await;
-        }
-        if let Some(batch) = &self.progress.batch {
-            self.record(Record::BatchFinished {
-                step: self.progress.steps,
-                calls: batch.reports(),
-            });
-        }
-    }
-
-    /// Stops what is running, waits for it, and has the model sum up if anyone is there to read it.
-    async fn wind_down(&mut self, halt: Halt) -> Ending {
-        self.halt(halt.clone());
-        while !self.progress.operations.is_empty() {
-            self.next_event(pending::<()>()).await;
-        }
-        let ending = match halt {
-            Halt::Failed(error) => Some(Ending::Failed { error }),
-            Halt::Cancelled => None,
-            Halt::Interrupted(reason) => {
-                let summary =
-                    self.sum_up(format!("The user has interrupted you, saying: {reason}")).await;
-                summary.map(|summary| Ending::Interrupted { reason, response: Some(summary) })
-            }
-            Halt::StepLimit => {
-                let limit = counted(self.settings.max_steps.into(), "step");
-                let reason = format!("The turn reached its limit of {limit}.");
-                let summary = self.sum_up(reason.clone()).await;
-                summary.map(|response| Ending::Stopped {
-                    cause: StopCause::StepLimit,
-                    reason,
-                    response,
-                })
-            }
-        };
-        ending.unwrap_or_else(|| Ending::Interrupted {
-            reason: Error::cancelled().to_string(),
-            response: None,
-        })
-    }
-
-    /// Returns `None` if the invocation is cancelled, before or meanwhile.
-    async fn sum_up(&mut self, why: String) -> Option<String> {
-        if self.is_cancelled() {
-            return None;
-        }
-        self.record(Record::SummingUp { why });
-        let mut asking = self.ask_model(Purpose::Summary);
-        let mut summary = None;
-        // With no calls left and no mail taken, only a cancellation can come first.
-        if let Ok(Asked { reply: Ok(reply), at }) = self.next_event(&mut asking).await? {
-            summary = reply.is_answer().then(|| reply.text.clone());
-            let verdict = if summary.is_some() { Verdict::Summary } else { Verdict::Outdated };
-            self.record_reply(reply, at, verdict);
-        }
-        Some(summary.unwrap_or_else(|| self.progress.plain_summary()))
-    }
-
-    fn is_cancelled(&self) -> bool {
-        matches!(self.halt, Some(Halt::Cancelled))
-    }
-
-    fn record_reply(&mut self, reply: Reply, at: SystemTime, verdict: Verdict) {
-        let step = self.progress.steps + 1;
-        self.record(Record::Replied(Box::new(Replied { step, at, reply, verdict })));
     }
 
     /// Waits for `work`, unless something else happens first: then deals with that, and returns `None`.
     ///
     /// Every wait goes through here. Controls come first, so that no call of an outdated reply starts.
     async fn next_event<W: Future>(&mut self, work: W) -> Option<W::Output> {
-        enum Event {
+        enum Next {
             Cancelled,
             Woken,
-            Finished(Call, ToolResult),
+            Told(Event),
         }
+        let was_halted = self.halt.is_some();
+        let has_withdrawn = self.withdraw_unwanted_approvals().await;
+        self.tell_listeners().await;
         self.flush();
-        let listening = self.halt.is_none();
-        let event = select_biased! {
-            _ = &mut self.cancelled => Event::Cancelled,
-            () = async { if listening { self.host.woken().await } else { pending().await } }.fuse() => Event::Woken,
-            (call, result) = self.calls.next().fuse() => Event::Finished(call, result),
+        if has_withdrawn || self.halt.is_some() != was_halted {
+            return None;
+        }
+        let logged = self.progress.last_message;
+        let woken =
+            async { if was_halted { pending().await } else { self.host.woken(logged).await } };
+        let next = select_biased! {
+            () = &mut self.cancelled => Next::Cancelled,
+            () = woken.fuse() => Next::Woken,
+            event = self.inbox.select_next_some() => Next::Told(event),
             output = work.fuse() => return Some(output),
         };
-        match event {
-            Event::Cancelled => self.halt(Halt::Cancelled),
-            Event::Woken => match self.host.collect(self.progress.last_message).await {
+        match next {
+            Next::Cancelled => self.halt(Halt::Cancelled),
+            Next::Woken => match self.host.collect(logged).await {
                 Ok(mail) => self.open(mail),
-                Err(error) => self.halt(Halt::Failed(error.to_string())),
+                Err(error) => self.halt(Halt::Failed(error)),
             },
-            Event::Finished(call, result) if self.progress.operations.contains_key(&call.id) => {
-                let report =
-                    CallReport::finished(&call.id, &call.name, call.label.clone(), &result);
-                self.record(Record::OperationFinished { step: call.step, call: report, result });
-            }
-            Event::Finished(call, result) => {
-                self.record(Record::Returned { position: call.position, result })
-            }
+            Next::Told(event) => self.handle(event).await,
         }
         None
     }
 
-    pub fn open(&mut self, mail: Mail) {
-        mail.messages.into_iter().for_each(|record| self.record(record));
-        if let Some(reason) = mail.interrupt {
-            self.halt(Halt::Interrupted(reason));
+    async fn handle(&mut self, event: Event) {
+        match event {
+            Event::Started { call, child, logged } => {
+                self.record(Record::Started { call, child });
+                self.flush();
+                let _ = logged.send(());
+            }
+            Event::Finished { call, result } => {
+                self.withdraw_unwanted_approvals().await;
+                self.finish_call(call, result);
+            }
+            Event::Stop { call } => self.calls.stop(&call),
+            Event::Nested { call, role, reply } => self.start_nested(call, role, reply),
+            Event::Cancel { operation, step, reply } => {
+                self.cancel_operation(&operation, step, reply)
+            }
+            Event::Approval(request) => self.open_approval(*request).await,
+            Event::Decided { id, decision } => self.decide(id, decision),
+            Event::Lapsed { id, why } => self.withdraw_approval(&id, &why).await,
+            Event::Screened(verdict) => self.take_verdict(verdict),
+            Event::Progress(event) => self.announce(|| event),
+            Event::Spent(spent) => self.log(Record::Spent(spent)),
+            Event::OutOfTime => {
+                self.halt(Halt::Limit(self.seat.meter.budget.limit(StopCause::TimeLimit)))
+            }
         }
+    }
+
+    /// Waits for something to happen, and deals with it.
+    async fn wait(&mut self) {
+        self.next_event(pending::<()>()).await;
+    }
+
+    /// Awaits `work`, and deals with all that happens meanwhile.
+    async fn attend<W: Future>(&mut self, work: W) -> W::Output {
+        self.attend_until(|_| false, work).await.expect("nothing cuts it short")
+    }
+
+    /// The same, but gives `work` up once `is_moot`.
+    async fn attend_until<W: Future>(
+        &mut self,
+        is_moot: impl Fn(&Self) -> bool,
+        work: W,
+    ) -> Option<W::Output> {
+        let mut work = pin!(work);
+        while !is_moot(self) {
+            if let Some(output) = self.next_event(&mut work).await {
+                return Some(output);
+            }
+        }
+        None
     }
 
     /// Stops all calls, and ends the turn once they have. The first reason stands, except against
@@ -327,46 +290,46 @@ impl<H: Host> Turn<H> {
             self.halt = Some(halt);
         }
         self.calls.stop_all();
+        self.abandon_screening();
     }
 
-    pub fn begin(&mut self, turn: TurnId) {
-        self.record(Record::Began { turn, at: self.settings.at });
+    /// Whether what the model is working on no longer counts.
+    fn is_outdated(&self) -> bool {
+        self.progress.unseen_message || self.halt.is_some()
     }
 
-    pub async fn end(&mut self, ending: Ending) -> Outcome {
-        self.record(Record::Ended { ending: ending.clone(), usage: self.progress.usage });
-        self.flush();
-        self.halt.take_if(|halt| !matches!(halt, Halt::Cancelled));
-        let Progress { id, steps, usage, steers, .. } = &self.progress;
-        if self.progress.has_called_tools() && self.settings.makes_claims() {
-            self.ctx.clear_side_store_after(KEEP_CLAIMS, id.as_str());
+    fn is_cancelled(&self) -> bool {
+        matches!(self.halt, Some(Halt::Cancelled))
+    }
+
+    /// For a hook.
+    fn context(&self) -> TurnContext {
+        TurnContext {
+            ctx: self.ctx.clone(),
+            seat: self.seat.clone(),
+            role: self.role().clone(),
+            turn_id: self.progress.id.clone(),
+            step: self.progress.steps + 1,
+            messages: self.view.messages(),
+            call: None,
         }
-        let outcome = Outcome {
-            turn_id: id.clone(),
-            ending,
-            steps: *steps,
-            usage: *usage,
-            consumed_steering: *steers,
-        };
-        if self.settings.is_traced {
-            let (traced, outcome) = (self.trace().zip(self.progress.began), outcome.clone());
-            let export = async move {
-                traced.inspect(|(trace, began)| trace.turn(*began, &outcome));
-                Ok(())
-            };
-            let _ = self.ctx.step("trace", export).await;
-        }
-        outcome
     }
 
-    /// Takes in a record that is stored already.
-    pub fn recall(&mut self, record: &Record) {
-        self.progress.apply(record);
-        self.view.apply(record);
-    }
-
+    /// Adds to the log, and charges the budget for it.
     pub fn record(&mut self, record: Record) {
-        self.recall(&record);
+        record.spent().into_iter().for_each(|spent| self.seat.meter.charge(spent));
+        self.log(record);
+    }
+
+    fn log(&mut self, record: Record) {
+        self.progress.apply(&record);
+        self.view.apply(&record);
+        if let (Some(above), Some(spent)) = (&self.seat.above, record.spent()) {
+            above.cx.seat.tell(Event::Spent(spent));
+        }
+        if self.has_listeners() {
+            self.untold.extend(ProgressEvent::of(&record));
+        }
         self.unstored.push(record);
     }
 
@@ -375,8 +338,33 @@ impl<H: Host> Turn<H> {
             self.host.store(mem::take(&mut self.unstored));
         }
     }
-}
 
-fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+    fn has_listeners(&self) -> bool {
+        let mut roles = self.seat.upwards().map(|above| &above.cx.role).chain([self.role()]);
+        roles.any(|role| !role.hooks.on_progress.is_empty())
+    }
+
+    fn announce(&mut self, event: impl FnOnce() -> ProgressEvent) {
+        if self.has_listeners() {
+            self.untold.push_back(event());
+        }
+    }
+
+    async fn tell_listeners(&mut self) {
+        while let Some(event) = self.untold.pop_front() {
+            if let Some(above) = &self.seat.above {
+                above.cx.report_on_call(serde_json::json!(event));
+            }
+            for listener in self.role().hooks.on_progress.clone() {
+                if let Err(error) = listener(self.ctx.clone(), event.clone()).await {
+                    self.halt(Halt::Failed(error.context("a progress listener failed")));
+                }
+            }
+        }
+    }
+
+    /// For the next turn or invocation.
+    pub fn into_parts(self) -> (H, Recalled) {
+        (self.host, Recalled { progress: self.progress, view: self.view })
+    }
 }

@@ -1,11 +1,14 @@
 //! How a turn ended.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use outlast_engine::{Error, Result};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::model::Usage;
+use crate::{
+    Output, ToolError,
+    model::{Message, Usage},
+};
 
 /// Names a turn. In a session it is the id of the turn's first invocation.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -37,24 +40,52 @@ pub struct Outcome {
     pub ending: Ending,
     /// How many times the model replied.
     pub steps: u32,
-    /// What those replies cost, discarded ones included.
+    /// What it cost, with discarded replies, summaries and sub-agents.
     pub usage: Usage,
     /// How many steers it took in.
     pub consumed_steering: u32,
+    #[serde(skip)]
+    pub(crate) messages: Arc<Vec<Message>>,
 }
 
 impl Outcome {
     /// The answer. It is an error if the turn ended any other way, so that a summary of unfinished
     /// work is never taken for one.
     pub fn into_text(self) -> Result<String> {
-        match self.ending {
-            Ending::Completed { response } => Ok(response),
-            Ending::Interrupted { reason, .. } => {
+        Ok(self.ending.into_output()?.text().to_owned())
+    }
+
+    /// The same, for an agent with an [output type](crate::AgentBuilder::output).
+    pub fn into_value<T: DeserializeOwned>(self) -> Result<T> {
+        self.ending.into_output()?.parse().map_err(ToolError::into_error)
+    }
+
+    /// The conversation as the model last saw it, and its answer. They are not serialized.
+    pub fn messages(&self) -> &[Message] {
+        &self.messages
+    }
+}
+
+impl Ending {
+    pub(crate) fn completed(answer: &Output, tool: Option<String>) -> Self {
+        Self::Completed { response: answer.text().to_owned(), is_json: answer.is_json(), tool }
+    }
+
+    pub(crate) fn into_output(self) -> Result<Output> {
+        match self {
+            Self::Completed { response, is_json, .. } => Ok(Output::of(response, is_json)),
+            Self::Interrupted { reason, .. } => {
                 Err(Error::new(409, format!("the turn was interrupted: {reason}")))
             }
-            Ending::Stopped { reason, .. } => Err(Error::internal(reason)),
-            Ending::Failed { error } => Err(Error::internal(error)),
+            Self::Stopped { reason, .. } => Err(Error::internal(reason)),
+            Self::Failed { error, code } => Err(Error::new(code, error)),
         }
+    }
+}
+
+impl From<Error> for Ending {
+    fn from(error: Error) -> Self {
+        Self::Failed { error: error.message().to_owned(), code: error.code() }
     }
 }
 
@@ -64,9 +95,16 @@ impl Outcome {
 #[non_exhaustive]
 pub enum Ending {
     /// The model answered.
+    #[non_exhaustive]
     Completed {
-        /// Its answer.
+        /// Its answer: a string as it is, and any other value as JSON.
         response: String,
+        /// Whether it is a value other than a string.
+        #[serde(default, rename = "isJson", skip_serializing_if = "std::ops::Not::not")]
+        is_json: bool,
+        /// The tool whose output it is, such as `finish`. There is none if the model wrote it.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        tool: Option<String>,
     },
     /// Someone ended it.
     Interrupted {
@@ -89,6 +127,8 @@ pub enum Ending {
     Failed {
         /// Why.
         error: String,
+        /// The same, as an HTTP status.
+        code: u16,
     },
 }
 
@@ -97,6 +137,14 @@ pub enum Ending {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum StopCause {
-    /// [`AgentBuilder::max_steps`](crate::AgentBuilder::max_steps).
+    /// [`Budget::steps`](crate::Budget::steps).
     StepLimit,
+    /// [`Budget::tool_calls`](crate::Budget::tool_calls).
+    ToolCallLimit,
+    /// [`Budget::tokens`](crate::Budget::tokens).
+    TokenLimit,
+    /// [`Budget::dollars`](crate::Budget::dollars).
+    CostLimit,
+    /// [`Budget::time`](crate::Budget::time).
+    TimeLimit,
 }

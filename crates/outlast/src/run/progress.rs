@@ -5,49 +5,70 @@ use std::{
     time::SystemTime,
 };
 
+use serde::{Deserialize, Serialize};
+
 use crate::{
-    Ending, TurnId,
-    log::{Record, Replied, Verdict},
+    Approval, Ending, Output, TurnId,
+    budget::Spent,
+    log::{Judgement, Record, Replied},
     model::{Finish, Usage},
-    session::{CallReport, CallStatus},
-    tool::ToolResult,
+    session::{CallReport, CallStatus, Delivery},
+    tool::{Resumed, ToolResult},
 };
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Progress {
     pub id: TurnId,
     /// It has begun, and has not ended.
     pub is_open: bool,
     /// It was carried on from its log, and has done nothing since.
     pub just_continued: bool,
-    /// The number of the last message logged, in this turn or an earlier one.
+    /// The number of the last message logged or refused, in this turn or an earlier one.
     pub last_message: u64,
+    pub(super) has_message: bool,
+    /// It may have put attachments or large results in the side store.
+    pub(super) has_blobs: bool,
     pub(super) began: Option<SystemTime>,
+    pub(super) phase: Phase,
+    pub(super) steps: u32,
+    pub(super) steers: u32,
+    /// By this agent and all under it.
+    pub(super) spent: Spent,
+    /// The tools by which the turn has changed hands.
+    pub(super) handoffs: Vec<String>,
+
     /// The model that gave the last reply.
     pub(super) model: String,
     /// The usage of the last reply, if it ran into the output limit.
     pub(super) cut_off: Option<Usage>,
-    /// The conversation has been shortened, and the model has not replied since.
-    pub(super) overflowed: bool,
-    pub(super) phase: Phase,
-    pub(super) steps: u32,
-    pub(super) steers: u32,
-    pub(super) usage: Usage,
-    /// How many unusable replies have come in a row, and what was wrong with the last.
-    pub(super) unusable: Option<(u32, String)>,
+    /// How many replies in a row have been turned down, and what was wrong with the last.
+    pub(super) strikes: Option<(u32, String)>,
+    pub(super) overflow: Overflow,
+    /// The model has not replied since.
+    pub(super) has_just_compacted: bool,
+    /// Since the last compaction.
+    pub(super) summary_failed: bool,
+
     /// What has come since the model was last shown the conversation.
     pub(super) unseen_message: bool,
+    pub(super) unseen_steer: bool,
     pub(super) unseen_result: bool,
+
     pub(super) batch: Option<Batch>,
     /// The calls that are running in the background, by id.
     pub(super) operations: BTreeMap<String, Call>,
     pub(super) finished_operations: BTreeSet<String>,
+    /// How far each open call has got, by id.
+    pub(super) marks: BTreeMap<String, Resumed>,
+    /// Those that are open, by id, each with the call that waits for it.
+    pub(super) approvals: BTreeMap<String, (Approval, Option<String>)>,
+    pub(super) approvals_opened: u64,
     calls_made: usize,
     calls_succeeded: usize,
     calls_unknown: usize,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) enum Phase {
     #[default]
     Working,
@@ -56,16 +77,31 @@ pub(super) enum Phase {
     Ending(Ending),
 }
 
-pub(super) struct Batch {
-    calls: Vec<(Call, Option<CallReport>)>,
-    /// How many have no result yet.
-    pub open: usize,
+/// Whether the model has refused the conversation as too long, since its last reply.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Overflow {
+    #[default]
+    None,
+    Reported,
+    Shortened,
 }
 
-#[derive(Clone)]
-pub(super) struct Call {
+#[derive(Serialize, Deserialize)]
+pub(super) struct Batch {
+    calls: Vec<(Call, Option<ToolResult>)>,
+    /// How many have no result yet.
+    pub open: usize,
+    /// One of them gave a final value that was turned down.
+    is_corrected: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Call {
     pub step: u32,
-    pub position: usize,
+    /// Its position in the reply and then, if it is nested, in each caller.
+    pub path: Vec<usize>,
+    /// How many times the turn had changed hands when it was made.
+    pub handoffs: usize,
     pub at: SystemTime,
     pub id: String,
     pub name: String,
@@ -73,101 +109,155 @@ pub(super) struct Call {
     pub label: Option<String>,
 }
 
+impl Call {
+    pub fn is_nested(&self) -> bool {
+        self.path.len() > 1
+    }
+
+    /// The id of the call that made it.
+    pub fn caller(&self) -> Option<&str> {
+        self.id.rsplit_once(':').map(|(caller, _)| caller)
+    }
+
+    pub fn place(&self) -> String {
+        self.path
+            .iter()
+            .fold(self.step.to_string(), |place, position| format!("{place}.{position}"))
+    }
+}
+
 impl Progress {
     pub(super) fn apply(&mut self, record: &Record) {
-        if !matches!(record, Record::Thinking | Record::SummingUp { .. }) {
+        if !matches!(record, Record::Thinking | Record::SummingUp { .. } | Record::Briefed { .. }) {
             self.just_continued = matches!(record, Record::Continued { .. });
         }
+        self.spent += record.spent().unwrap_or_default();
         match record {
-            Record::Began { turn: id, at } => {
-                *self = Self {
-                    id: id.clone(),
-                    began: Some(*at),
-                    is_open: true,
-                    last_message: self.last_message,
-                    ..Self::default()
-                }
+            Record::Began { turn, at } => {
+                let (id, began, last_message) = (turn.clone(), Some(*at), self.last_message);
+                *self = Self { id, began, is_open: true, last_message, ..Self::default() };
             }
             Record::Message(input) => {
-                (self.last_message, self.unseen_message, self.phase) =
-                    (input.number, true, Phase::Working)
+                (self.last_message, self.phase) = (input.number, Phase::Working);
+                (self.has_message, self.unseen_message) = (true, true);
+                self.has_blobs |= !input.files.is_empty();
+                self.unseen_steer |= input.delivery == Delivery::Steer;
             }
+            Record::Refused { number, .. } => (self.last_message, self.has_blobs) = (*number, true),
             Record::Steered { .. } => self.steers += 1,
-            Record::Thinking => (self.unseen_message, self.unseen_result) = (false, false),
+            Record::Thinking => {
+                (self.unseen_message, self.unseen_steer, self.unseen_result) =
+                    (false, false, false);
+            }
             Record::Replied(replied) => self.apply_reply(replied),
+            Record::Corrected { why } => {
+                self.strike(why);
+                self.batch.iter_mut().for_each(|batch| batch.is_corrected = true);
+            }
+            Record::Overflowed => self.overflow = Overflow::Reported,
+            Record::Compacted(_) => {
+                (self.has_just_compacted, self.summary_failed) = (true, false);
+                if self.overflow == Overflow::Reported {
+                    self.overflow = Overflow::Shortened;
+                }
+            }
+            Record::SummaryFailed { .. } => self.summary_failed = true,
+            Record::Started { call, child } => {
+                let mark = self.marks.entry(call.clone()).or_default();
+                (mark.has_started, mark.child) = (true, child.clone());
+            }
             Record::Returned { position, result } => self.apply_result(*position, result),
-            Record::BatchFinished { .. } => self.batch = None,
+            Record::BatchFinished { .. } => {
+                if self.batch.take().is_some_and(|batch| !batch.is_corrected) {
+                    self.strikes = None;
+                }
+            }
             Record::OperationFinished { call, result, .. } => {
                 self.operations.remove(&call.id);
                 self.finished_operations.insert(call.id.clone());
                 (self.unseen_result, self.phase) = (true, Phase::Working);
-                self.count(result);
+                self.count(&call.id, result);
             }
-            Record::Overflowed => self.overflowed = true,
+            Record::ApprovalOpened { approval, asker } => {
+                self.approvals_opened += 1;
+                self.approvals.insert(approval.id.clone(), (approval.clone(), asker.clone()));
+                if let Some(call) = asker {
+                    self.marks.entry(call.clone()).or_default().was_gated = true;
+                }
+            }
+            Record::ApprovalClosed { id, .. } => drop(self.approvals.remove(id)),
+            Record::HandedOff { tool } => self.handoffs.push(tool.clone()),
+            Record::Concluded(ending) => self.phase = Phase::Ending(ending.clone()),
             Record::Ended { .. } => self.is_open = false,
-            Record::Dispatched { .. }
+            Record::Imported(_)
+            | Record::Briefed { .. }
+            | Record::Dispatched { .. }
             | Record::Rejected
+            | Record::NestedStarted { .. }
+            | Record::NestedFinished { .. }
+            | Record::Spent(_)
             | Record::SummingUp { .. }
             | Record::Continued { .. } => {}
         }
     }
 
-    fn apply_reply(&mut self, Replied { step, at, reply, verdict }: &Replied) {
-        self.steps = *step;
-        self.usage += reply.usage;
-        (self.model, self.overflowed) = (reply.model.clone(), false);
+    fn apply_reply(&mut self, Replied { step, at, reply, judgement }: &Replied) {
+        (self.steps, self.model) = (*step, reply.model.clone());
+        (self.overflow, self.has_just_compacted) = (Overflow::None, false);
         self.cut_off = (reply.finish == Finish::Length).then_some(reply.usage);
-        let unusable = self.unusable.take().map_or(0, |(count, _)| count);
-        match verdict {
-            Verdict::Calls { labels } => {
-                let calls =
-                    reply.calls.iter().cloned().zip(labels.iter().cloned()).enumerate().map(
-                        |(position, (call, label))| {
-                            (
-                                Call {
-                                    step: *step,
-                                    position,
-                                    at: *at,
-                                    id: call.id,
-                                    name: call.name,
-                                    arguments: call.arguments,
-                                    label,
-                                },
-                                None,
-                            )
-                        },
-                    );
-                self.batch = Some(Batch { calls: calls.collect(), open: reply.calls.len() });
-                self.calls_made += reply.calls.len();
+        match judgement {
+            Judgement::Calls { labels } => {
+                let calls = reply.calls.iter().cloned().zip(labels.iter().cloned()).enumerate();
+                let calls = calls.map(|(position, (call, label))| Call {
+                    step: *step,
+                    path: vec![position],
+                    handoffs: self.handoffs.len(),
+                    at: *at,
+                    id: call.id,
+                    name: call.name,
+                    arguments: call.arguments,
+                    label,
+                });
+                let calls = Vec::from_iter(calls.map(|call| (call, None)));
+                self.calls_made += calls.len();
+                self.batch = Some(Batch { open: calls.len(), calls, is_corrected: false });
             }
-            Verdict::Answer => {
-                self.phase = Phase::Ending(Ending::Completed { response: reply.text.clone() })
-            }
-            Verdict::Early => self.phase = Phase::Waiting,
-            Verdict::Unusable { why } => self.unusable = Some((unusable + 1, why.clone())),
-            Verdict::Summary | Verdict::Outdated => {}
+            Judgement::Answer(ending) => self.phase = Phase::Ending(ending.clone()),
+            Judgement::Early => (self.phase, self.strikes) = (Phase::Waiting, None),
+            Judgement::Unusable { why } => self.strike(why),
+            Judgement::Summary
+            | Judgement::NoSummary
+            | Judgement::Outdated
+            | Judgement::OverBudget => {}
         }
+    }
+
+    fn strike(&mut self, why: &str) {
+        let before = self.strikes.take().map_or(0, |(count, _)| count);
+        self.strikes = Some((before + 1, why.to_owned()));
     }
 
     fn apply_result(&mut self, position: usize, result: &ToolResult) {
-        self.count(result);
         let Some(batch) = &mut self.batch else { return };
-        let Some((call, report @ None)) = batch.calls.get_mut(position) else { return };
-        *report = Some(CallReport::finished(&call.id, &call.name, call.label.clone(), result));
+        let Some((call, slot @ None)) = batch.calls.get_mut(position) else { return };
+        *slot = Some(result.clone());
         batch.open -= 1;
-        if let ToolResult::Pending = result {
-            self.operations.insert(call.id.clone(), call.clone());
+        match (call.id.clone(), result) {
+            (id, ToolResult::Pending) => drop(self.operations.insert(id, call.clone())),
+            (id, _) => self.count(&id, result),
         }
     }
 
-    fn count(&mut self, result: &ToolResult) {
+    fn count(&mut self, id: &str, result: &ToolResult) {
+        self.marks.remove(id);
+        self.has_blobs |= result.output().is_some_and(Output::is_preview);
         self.calls_succeeded += usize::from(CallStatus::of(result) == CallStatus::Succeeded);
         self.calls_unknown += usize::from(result.is_outcome_unknown());
     }
 
     pub(super) fn open_calls(&self) -> impl Iterator<Item = Call> {
         let calls = self.batch.iter().flat_map(|batch| &batch.calls);
-        calls.filter(|(_, report)| report.is_none()).map(|(call, _)| call.clone())
+        calls.filter(|(_, result)| result.is_none()).map(|(call, _)| call.clone())
     }
 
     pub(super) fn has_called_tools(&self) -> bool {
@@ -185,7 +275,18 @@ impl Progress {
 }
 
 impl Batch {
+    fn results(&self) -> impl Iterator<Item = (&Call, &ToolResult)> {
+        self.calls.iter().filter_map(|(call, result)| Some((call, result.as_ref()?)))
+    }
+
     pub fn reports(&self) -> Vec<CallReport> {
-        self.calls.iter().filter_map(|(_, report)| report.clone()).collect()
+        let report = |(call, result): (&Call, _)| {
+            CallReport::finished(&call.id, &call.name, call.label.clone(), result)
+        };
+        self.results().map(report).collect()
+    }
+
+    pub fn outputs(&self) -> impl Iterator<Item = (&Call, &Output)> {
+        self.results().filter_map(|(call, result)| Some((call, result.output()?)))
     }
 }

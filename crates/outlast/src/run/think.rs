@@ -1,162 +1,240 @@
-//! Asking the model: one step, with its retries and its fallbacks inside.
+//! One step's request: making room for it, the hooks, the model call, and what comes of the reply.
 
 use std::{sync::Arc, time::SystemTime};
 
-use outlast_engine::{Retry, Step};
-use serde::{Deserialize, Serialize};
+use outlast_engine::{Error, Step};
 
-use super::{Host, Turn};
+use super::{Ending, Halt, Host, Turn, progress::Overflow};
 use crate::{
-    Agent,
-    log::Record,
-    model::{Draft, Finish, Model, ModelError, Options, Reply, Request, Usage, load_files},
-    trace::Trace,
+    ProgressEvent, Verdict,
+    asking::{Asked, Models, Prompt, Purpose},
+    compaction::{self, CompactionCause, Summariser},
+    conversation::check_messages,
+    hooks::consult,
+    log::{Judgement, Record, Replied},
+    model::{Cause, Finish, Message, ModelError, Options, Reply},
 };
 
-const RETRY: Retry = Retry::attempts(4);
 /// A reply that was cut off is asked for again with twice the room, up to this.
-pub(super) const MOST_OUTPUT_TOKENS: u32 = 64_000;
+const MOST_OUTPUT_TOKENS: u32 = 64_000;
 const LEAST_OUTPUT_TOKENS: u32 = 1_024;
 
-#[derive(Serialize, Deserialize)]
-pub(super) struct Asked {
-    pub reply: Result<Reply, ModelError>,
-    pub at: SystemTime,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Purpose {
-    Work,
-    /// In words, with no tools.
-    Summary,
-}
-
 impl<H: Host> Turn<H> {
-    /// Starts a model call. Only its reply is journaled, never the prompt.
-    pub(super) fn ask_model(&mut self, purpose: Purpose) -> Step<Asked> {
+    /// Asks the model what to do next. A steer or an interrupt stops the call.
+    pub(super) async fn think(&mut self) {
         self.record(Record::Thinking);
-        self.flush();
-        let (settings, messages, options) =
-            (self.settings.clone(), self.view.messages(), self.options(purpose));
-        let (clock, client, store) = (self.ctx.clock(), self.ctx.client(), self.ctx.side_store(""));
-        let models = Models {
-            agent: self.agent.clone(),
-            // A turn that has fallen back stays there, and keeps that model's cache and reasoning.
-            first: self
-                .agent
-                .0
-                .models
-                .iter()
-                .position(|model| model.name() == self.progress.model)
-                .unwrap_or(0),
-            step: self.progress.steps + 1,
-            trace: self.trace(),
-            draft: Draft::default(),
+        if self.make_room().await {
+            return;
+        }
+        let reserved = self.seat.meter.reserve_step();
+        let Some((messages, instructions)) = self.prepare().await else { return };
+        let step = self.progress.steps + 1;
+        self.announce(|| ProgressEvent::Step { step });
+        let mut asking = self.ask_model(Purpose::Work, messages, instructions);
+        let asked = match self.attend_until(Self::is_outdated, &mut asking).await {
+            Some(asked) => asked,
+            None => {
+                asking.stop();
+                self.attend(asking).await
+            }
         };
+        self.finish_screening().await;
+        match asked {
+            Ok(Asked { reply: Ok(mut reply), at }) => {
+                let judgement = self.weigh(&mut reply).await;
+                drop(reserved);
+                self.take_reply(reply, at, judgement).await;
+            }
+            _ if self.is_outdated() => {}
+            Ok(Asked { reply: Err(error), .. }) => self.take_refusal(&error),
+            Err(error) => self.halt(Halt::Failed(error)),
+        }
+    }
+
+    /// Shortens the view if that is due. Returns whether it tried.
+    pub(super) async fn make_room(&mut self) -> bool {
+        let (role, progress) = (self.role(), &self.progress);
+        let (window, size) = (role.settings.window, self.view.size(role.settings.tokens));
+        let cause = match progress.overflow {
+            Overflow::Reported => CompactionCause::Overflow,
+            _ if progress.has_just_compacted => return false,
+            _ if window.is_exceeded_by(size) => CompactionCause::Window,
+            _ if window.is_due_at(size) && !progress.summary_failed => CompactionCause::Threshold,
+            _ => return false,
+        };
+        let summariser = Summariser {
+            models: self.models(Purpose::Compaction),
+            may_ask: self.seat.meter.out_of_funds().is_none(),
+        };
+        let pending = Vec::from_iter(progress.operations.keys().cloned());
+        let Some(compacting) =
+            compaction::start(&self.ctx, role, &self.view, cause, pending, summariser)
+        else {
+            if cause == CompactionCause::Overflow {
+                self.halt(Halt::Failed(Error::new(
+                    413,
+                    "The conversation does not fit the model's window.",
+                )));
+            }
+            return self.halt.is_some();
+        };
+        // A steer waits, as it would only bring the same need again.
+        let is_moot = if self.halt.is_some() {
+            Self::is_cancelled
+        } else {
+            |turn: &Self| turn.halt.is_some()
+        };
+        match self.attend_until(is_moot, compacting).await {
+            Some(Ok(records)) => records.into_iter().for_each(|record| self.record(record)),
+            Some(Err(error)) => self.halt(Halt::Failed(error)),
+            None => {}
+        }
+        true
+    }
+
+    /// The messages to send and any instructions for this step, unless there is to be no request.
+    async fn prepare(&mut self) -> Option<(Arc<Vec<Message>>, Option<String>)> {
+        let (role, messages) = (self.role().clone(), self.view.messages());
+        if role.hooks.before_step.is_empty() && role.instructions_with.is_none() {
+            return Some((messages, None));
+        }
+        let (cx, shown) = (self.context(), messages.clone());
+        let hooks = async move {
+            let instructions = match &role.instructions_with {
+                Some(write) => Some(write(cx.clone(), ()).await?),
+                None => None,
+            };
+            let guards = role.hooks.before_step.clone();
+            let shown = if guards.is_empty() { Vec::new() } else { shown.to_vec() };
+            let verdict = consult(guards, cx, shown, |it, messages| *it = messages).await?;
+            if let Verdict::Replace(messages) = &verdict {
+                check_messages(messages)?;
+            }
+            Ok::<_, Error>((verdict, instructions))
+        };
+        match self.attend_until(Self::is_outdated, hooks).await? {
+            Ok((Verdict::Allow, instructions)) => return Some((messages, instructions)),
+            Ok((Verdict::Replace(messages), instructions)) => {
+                return Some((Arc::new(messages), instructions));
+            }
+            Ok((Verdict::Reject(why), _)) => self.record(Record::Corrected { why }),
+            Err(error) => self.halt(Halt::Failed(error.context("a hook on the request failed"))),
+        }
+        None
+    }
+
+    /// Starts a model call. Only its reply is journaled, never the prompt.
+    pub(super) fn ask_model(
+        &mut self,
+        purpose: Purpose,
+        messages: Arc<Vec<Message>>,
+        instructions: Option<String>,
+    ) -> Step<Asked> {
+        self.flush();
+        let (role, options, models) =
+            (self.role().clone(), self.options(purpose), self.models(purpose));
         self.ctx.stoppable_step("model", |stop| async move {
+            let settings = &role.settings;
+            let parts = [
+                Some(&settings.instructions),
+                instructions.as_ref(),
+                settings.skills.as_ref().ok(),
+            ];
+            let parts =
+                parts.into_iter().flatten().map(String::as_str).filter(|part| !part.is_empty());
+            let instructions = Vec::from_iter(parts).join("\n\n");
             let tools = if purpose == Purpose::Work { &settings.tools[..] } else { &[] };
-            let request = Request {
-                instructions: &settings.instructions,
+            let prompt = Prompt {
+                instructions: &instructions,
                 messages: &messages,
                 tools,
                 options: &options,
-                client: Some(&client),
             };
-            let (start, mut current) = (clock.now(), models.first);
-            let asking = async {
-                load_files(&messages, &store).await?;
-                models.ask_each(request, &mut current).await
-            };
-            let reply = stop.unless_stopped(asking).await.unwrap_or_else(|| {
-                let so_far = Reply { finish: Finish::Stopped, ..models.draft.take() };
-                models.settle(&models.agent.0.models[current], request, start, Ok(so_far))
-            });
-            Ok(Asked { reply, at: clock.now() })
+            Ok(models.ask(prompt, &stop).await)
         })
     }
 
+    fn models(&self, purpose: Purpose) -> Models {
+        let cx = self.context();
+        let place = format!("{}/{}/{}", cx.lineage(), cx.step, self.view.compactions);
+        Models::new(&self.ctx, &self.role().agent, purpose, place)
+            .starting_with(&self.progress.model)
+            .traced(cx.trace(), cx.step)
+    }
+
     fn options(&self, purpose: Purpose) -> Options {
-        let mut options = self.settings.options.clone();
+        let mut options = self.role().settings.options.clone();
         if let Some(room) = self.room_that_ran_out() {
             options.max_output_tokens = Some(
                 room.saturating_mul(2).clamp(2 * LEAST_OUTPUT_TOKENS, MOST_OUTPUT_TOKENS.max(room)),
             );
         }
-        if purpose == Purpose::Summary {
+        if purpose != Purpose::Work {
             options.output_schema = None;
         }
         options
     }
 
     /// If the last reply was cut off: the limit that was set, or else the one that the server applied.
-    pub(super) fn room_that_ran_out(&self) -> Option<u32> {
+    fn room_that_ran_out(&self) -> Option<u32> {
         let written = self.progress.cut_off?.output.try_into().unwrap_or(u32::MAX);
-        Some(self.settings.options.max_output_tokens.unwrap_or(written))
-    }
-}
-
-/// An agent's models, for one step.
-struct Models {
-    agent: Agent,
-    first: usize,
-    step: u32,
-    trace: Option<Trace>,
-    draft: Draft,
-}
-
-impl Models {
-    /// Tries each model in turn, keeping `current` at the one that is being asked.
-    async fn ask_each(
-        &self,
-        request: Request<'_>,
-        current: &mut usize,
-    ) -> Result<Reply, ModelError> {
-        let (models, mut failures) = (&self.agent.0.models, Vec::new());
-        for position in (self.first..models.len()).chain(0..self.first) {
-            *current = position;
-            match RETRY.run(|| self.attempt(&models[position], request)).await {
-                Ok(reply) => return Ok(reply),
-                Err(error) => failures.push((models[position].name(), error)),
-            }
-        }
-        let told = Vec::from_iter(
-            failures.iter().map(|(name, error)| format!("The model {name} failed: {error}")),
-        );
-        // What is wrong with the request matters more than that some model is down.
-        let (_, most_telling) = failures
-            .into_iter()
-            .min_by_key(|(_, error)| error.cause)
-            .expect("an agent has a model");
-        Err(most_telling.reworded(told.join("\n")))
+        Some(self.role().settings.options.max_output_tokens.unwrap_or(written))
     }
 
-    async fn attempt(
-        &self,
-        model: &Arc<dyn Model>,
-        request: Request<'_>,
-    ) -> Result<Reply, ModelError> {
-        self.draft.take();
-        let start = self.trace.as_ref().map_or(SystemTime::UNIX_EPOCH, |trace| trace.clock.now());
-        let reply = model.reply(request, &self.draft).await;
-        self.settle(model, request, start, reply)
+    /// An answer is staged until the hooks accept it, and only what they leave of it is kept.
+    async fn weigh(&mut self, reply: &mut Reply) -> Judgement {
+        let answer = match self.judge(reply) {
+            Ok(answer) => answer,
+            Err(judgement) => return judgement,
+        };
+        let reviewed = self.review(answer.clone(), false).await;
+        match &reviewed {
+            Some(Ok(kept)) if *kept == answer => {}
+            Some(Ok(replacement)) => reply.keep_only(replacement.text()),
+            Some(Err(_)) | None => reply.keep_only(""),
+        }
+        match reviewed {
+            Some(Ok(output)) => Judgement::Answer(Ending::completed(&output, None)),
+            Some(Err(reason)) => Judgement::Unusable { why: format!("It was rejected: {reason}") },
+            None => Judgement::Outdated,
+        }
     }
 
-    /// Prices a reply, and traces the attempt.
-    fn settle(
-        &self,
-        model: &Arc<dyn Model>,
-        request: Request<'_>,
-        start: SystemTime,
-        mut reply: Result<Reply, ModelError>,
-    ) -> Result<Reply, ModelError> {
-        if let Ok(reply) = &mut reply {
-            reply.model = model.name().to_owned();
-            let price = self.agent.0.prices.get(model.name()).copied().or_else(|| model.price());
-            Usage::settle(reply, request, price);
+    async fn take_reply(&mut self, reply: Reply, at: SystemTime, judgement: Judgement) {
+        let is_cut_off = reply.finish == Finish::Length && !self.is_outdated();
+        let had_more_room = self.progress.cut_off.is_some();
+        let over_budget = matches!(judgement, Judgement::OverBudget);
+        let limit = self.seat.meter.forbids_calls(reply.calls.len()).filter(|_| over_budget);
+        self.record_reply(reply, at, judgement);
+        if let Some(limit) = limit {
+            self.halt(Halt::Limit(limit));
+        } else if is_cut_off
+            && (had_more_room || self.room_that_ran_out() >= Some(MOST_OUTPUT_TOKENS))
+        {
+            let why = "The model's reply ran into the output limit, with no more room to give it.";
+            self.halt(Halt::Failed(Error::internal(why)));
+        } else {
+            self.start_batch().await;
         }
-        if let Some(trace) = &self.trace {
-            trace.model_call(start, self.step, model.name(), request, reply.as_ref());
+    }
+
+    pub(super) fn record_reply(&mut self, reply: Reply, at: SystemTime, judgement: Judgement) {
+        let step = self.progress.steps + 1;
+        self.record(Record::Replied(Box::new(Replied { step, at, reply, judgement })));
+    }
+
+    /// Whatever the provider objects to is left out from here on, so that the next message works.
+    fn take_refusal(&mut self, error: &ModelError) {
+        let may_fit_later =
+            self.progress.overflow == Overflow::None && !self.view.is_mostly_the_request();
+        match error.cause {
+            Cause::Overflow => self.record(Record::Overflowed),
+            Cause::Rejected => self.record(Record::Rejected),
+            Cause::Other => {}
         }
-        reply
+        if !(error.is_overflow() && may_fit_later) {
+            let status = if error.is_overflow() { 413 } else { 500 };
+            self.halt(Halt::Failed(Error::new(status, error.to_string())));
+        }
     }
 }

@@ -27,6 +27,20 @@ pub struct Answer {
     pub text: String,
 }
 
+impl Answer {
+    /// If `entry` ends a turn.
+    pub fn of(entry: &Entry) -> Option<Self> {
+        let (turn_id, status, text) = match entry {
+            Entry::Assistant { text, turn_id, status, .. } => (turn_id, *status, text.as_str()),
+            Entry::Event(Event::Interrupt { turn_id, cancelled: true, .. }) => {
+                (turn_id, TurnStatus::Interrupted, "The turn was cancelled.")
+            }
+            _ => return None,
+        };
+        Some(Self { turn_id: turn_id.clone(), status, text: text.to_owned() })
+    }
+}
+
 impl Session {
     /// The history of `agent` from entry `from_sequence` on, and then each new entry as it comes.
     pub fn follow(
@@ -78,19 +92,10 @@ impl Session {
         let mut is_taken = false;
         let mut entries = pin!(self.follow(client, agent, start));
         while let Some(Numbered { entry, .. }) = entries.try_next().await? {
-            let answer = match entry {
-                Entry::User { text, delivery: Delivery::Queued, .. } => {
-                    is_taken |= text == ask.message.trim();
-                    continue;
-                }
-                Entry::Assistant { text, turn_id, status, .. } => Answer { turn_id, status, text },
-                Entry::Event(Event::Interrupt { turn_id, cancelled: true, .. }) => Answer {
-                    turn_id,
-                    status: TurnStatus::Interrupted,
-                    text: "The turn was cancelled.".into(),
-                },
-                _ => continue,
-            };
+            if let Entry::User { text, delivery: Delivery::Queued, .. } = &entry {
+                is_taken |= text == ask.message.trim();
+            }
+            let Some(answer) = Answer::of(&entry) else { continue };
             match &asked {
                 Asked::Start { turn_id, .. } if *turn_id == answer.turn_id => return Ok(answer),
                 Asked::Queue { .. } if is_taken => return Ok(answer),

@@ -9,12 +9,14 @@ use std::{mem, time::Duration};
 use futures::FutureExt;
 use outlast_engine::{Context, Error, InvocationId, Result, race};
 use serde::{Deserialize, Serialize, de::IgnoredAny};
+use serde_json::Value;
 
 use super::{
-    Ask, Asked, Delivery, Format, Interrupt, Session, Stats, messages::text, turn::Launch,
+    Ask, Asked, Delivery, Format, Interrupt, Session, Stats, approvals, messages::text,
+    turn::Launch,
 };
 use crate::{
-    Ending, TurnId,
+    Decision, Ending, TurnId,
     log::{Input, Record},
     model::{File, store_attachments},
 };
@@ -25,35 +27,47 @@ const MAX_STEERS: u32 = 32;
 const CHECK_FOR: Duration = Duration::from_secs(10);
 /// About 250,000 tokens.
 const MAX_TEXT_BYTES: usize = 1 << 20;
-const MAX_REASON_BYTES: usize = 64 << 10;
+const MAX_DATA_BYTES: usize = 4 << 10;
+pub(super) const MAX_REASON_BYTES: usize = 64 << 10;
 /// All of it is one state value, which must fit even if JSON escapes every byte.
 const MAX_WAITING_BYTES: usize = 5 * MAX_TEXT_BYTES / 2;
 /// Only for a turn that cannot replay even its first lines. Others stop after one try with no progress.
 const MAX_CONTINUATIONS: u32 = 100;
 
 #[derive(Default, Serialize, Deserialize)]
-struct Controller {
+pub(super) struct Controller {
     format: Format,
     last_message: u64,
-    turn: Option<Active>,
+    pub turn: Option<Active>,
     queue: Vec<Input>,
     /// Several watchers may report one loss.
     last_lost: Option<InvocationId>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Active {
+pub(super) struct Active {
     id: TurnId,
     /// The one that runs the turn now. No other is listened to.
-    invocation: InvocationId,
+    pub invocation: InvocationId,
     mail: Vec<Parcel>,
     interrupt: Option<String>,
     steers: u32,
+    /// The ids of the approvals that wait, oldest first.
+    pub approvals: Vec<String>,
+    /// Those that have been decided, until the turn has logged that.
+    pub decisions: Vec<(String, Decision)>,
     /// The signal that the turn waits on. One sent before a turn has started would be lost.
     wake: Option<String>,
     continuations: u32,
     /// The turn was lost, and `invocation` is only there to close its log.
     closing: bool,
+}
+
+impl Active {
+    /// Whether it takes steers and decisions.
+    pub fn is_live(&self) -> bool {
+        self.interrupt.is_none() && !self.closing
+    }
 }
 
 /// Messages that are logged together: those that open a turn, or a steer and the queue before it.
@@ -65,12 +79,15 @@ pub(super) struct Collect {
     pub invocation: InvocationId,
     /// The number of the last message in the log.
     pub logged: u64,
+    /// The approvals whose ends it has logged since it last said so.
+    pub closed: Vec<String>,
     pub wake: String,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Envelope {
     pub mail: Vec<Parcel>,
+    pub decisions: Vec<(String, Decision)>,
     pub interrupt: Option<String>,
 }
 
@@ -97,12 +114,22 @@ pub(super) struct Lost {
 struct Received {
     text: String,
     files: Vec<File>,
+    data: Option<Value>,
 }
 
 async fn receive(session: Session, ctx: &Context, ask: Ask) -> Result<Received> {
     let text = text("message", &ask.message, MAX_TEXT_BYTES)?;
-    let owner = format!("{}/{}", session.name, ctx.key());
-    Ok(Received { text, files: store_attachments(ctx, owner, ask.attachments).await? })
+    if ask.data.as_ref().is_some_and(|data| data.to_string().len() > MAX_DATA_BYTES) {
+        return Err(Error::new(
+            413,
+            format!("`data` is too large: the limit is {} KiB", MAX_DATA_BYTES >> 10),
+        ));
+    }
+    Ok(Received {
+        text,
+        files: store_attachments(ctx, session.blobs(ctx), ask.attachments).await?,
+        data: ask.data,
+    })
 }
 
 pub(super) async fn ask(session: Session, ctx: Context, ask: Ask) -> Result<Asked> {
@@ -131,7 +158,7 @@ pub(super) async fn steer(session: Session, ctx: Context, steer: Ask) -> Result<
     change(session, &ctx, async |it| {
         it.check_on_turn();
         match &it.state.turn {
-            Some(turn) if turn.interrupt.is_some() || turn.closing => return Ok(false),
+            Some(turn) if !turn.is_live() => return Ok(false),
             Some(turn) if turn.steers >= MAX_STEERS => {
                 return Err(too_many(format!("this turn has had {MAX_STEERS} steers")));
             }
@@ -182,7 +209,12 @@ pub(super) async fn collect(
     change(session, &ctx, async |it| {
         Ok(it.heard_from(&collect.invocation, collect.logged).map(|turn| {
             turn.wake = Some(collect.wake);
-            Envelope { mail: turn.mail.clone(), interrupt: turn.interrupt.clone() }
+            turn.decisions.retain(|(id, _)| !collect.closed.contains(id));
+            Envelope {
+                mail: turn.mail.clone(),
+                decisions: turn.decisions.clone(),
+                interrupt: turn.interrupt.clone(),
+            }
         }))
     })
     .await
@@ -202,7 +234,7 @@ pub(super) async fn on_turn_end(
             (None, _) => return it.relaunch(|turn| Launch::RollOver { turn }).await.map(|()| None),
             // Whoever interrupted was told that it worked.
             (
-                Some(Ending::Completed { response } | Ending::Stopped { response, .. }),
+                Some(Ending::Completed { response, .. } | Ending::Stopped { response, .. }),
                 Some(reason),
             ) => Ending::Interrupted { reason, response: Some(response) },
             (Some(ending), _) => ending,
@@ -277,40 +309,57 @@ pub(super) async fn on_turn_lost(
 }
 
 /// Loads the state, applies one transition, and stores the state if that succeeded.
-async fn change<T>(
+pub(super) async fn change<T>(
     session: Session,
     ctx: &Context,
     transition: impl AsyncFnOnce(&mut Change) -> Result<T>,
 ) -> Result<T> {
     // A cancellation that came between starting a turn and storing that would orphan the turn.
     let ctx = ctx.shielded();
-    let mut change =
-        Change { session, ctx: ctx.clone(), state: ctx.get(STATE).await?.unwrap_or_default() };
+    let mut change = Change { session, ctx: ctx.clone(), state: load(&ctx).await? };
+    let approvals = change.state.approvals().to_vec();
     let result = transition(&mut change).await?;
     if change.state.last_message > 0 {
         ctx.set(STATE, &change.state);
     }
+    approvals::note_changes(&ctx, &approvals, change.state.approvals()).await?;
     Ok(result)
 }
 
-struct Change {
+pub(super) async fn load(ctx: &Context) -> Result<Controller> {
+    Ok(ctx.get(STATE).await?.unwrap_or_default())
+}
+
+impl Controller {
+    pub fn approvals(&self) -> &[String] {
+        self.turn.as_ref().map_or(&[], |turn| &turn.approvals)
+    }
+}
+
+pub(super) struct Change {
     session: Session,
     ctx: Context,
-    state: Controller,
+    pub state: Controller,
 }
 
 impl Change {
     /// An operator who kills everything kills the watcher too, and nobody is left to report it.
-    fn check_on_turn(&self) {
+    pub fn check_on_turn(&self) {
         if let Some(Active { id, invocation, .. }) = &self.state.turn {
             let watched = Watched { turn: id.clone(), invocation: invocation.clone() };
             self.ctx.send(self.session.check_turn.key(self.ctx.key()), &watched);
         }
     }
 
-    fn accept(&mut self, Received { text, files }: Received, delivery: Delivery) {
+    fn accept(&mut self, Received { text, files, data }: Received, delivery: Delivery) {
         self.state.last_message += 1;
-        self.state.queue.push(Input { number: self.state.last_message, text, files, delivery });
+        self.state.queue.push(Input {
+            number: self.state.last_message,
+            text,
+            files,
+            data,
+            delivery,
+        });
     }
 
     fn enqueue(&mut self, message: Received) -> Result<()> {
@@ -336,7 +385,7 @@ impl Change {
     }
 
     /// Changes the running turn's mail, and wakes it if it is listening.
-    fn wake(&mut self, change: impl FnOnce(&mut Active)) {
+    pub fn wake(&mut self, change: impl FnOnce(&mut Active)) {
         let Some(turn) = &mut self.state.turn else { return };
         change(turn);
         if let Some(signal) = turn.wake.take() {
@@ -375,6 +424,8 @@ impl Change {
             mail,
             interrupt: None,
             steers: 0,
+            approvals: Vec::new(),
+            decisions: Vec::new(),
             wake: None,
             continuations: 0,
             closing: false,
@@ -403,6 +454,11 @@ impl Parcel {
     pub fn bytes(&self) -> usize {
         self.0.iter().map(|input| input.text.len()).sum()
     }
+
+    pub fn last_number(&self) -> u64 {
+        self.0.last().map_or(0, |input| input.number)
+    }
+
     /// The records for those of its messages that come after number `logged`.
     pub fn into_records(self, logged: u64) -> Vec<Record> {
         let inputs = Vec::from_iter(self.0.into_iter().filter(|input| input.number > logged));

@@ -6,9 +6,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Resolution;
 use crate::{
-    Ending, StopCause, TurnId,
-    log::{Record, Replied, Verdict},
+    Approval, CompactionCause, Ending, StopCause, TurnId,
+    log::{Judgement, Record, Replied},
     model::{File, Usage},
     tool::{Problem, ToolResult},
 };
@@ -103,6 +104,23 @@ pub enum Event {
     Activity { turn_id: TurnId, step: u32, message: String },
     /// Tool calls started or finished.
     Tools { turn_id: TurnId, step: u32, phase: ToolPhase, calls: Vec<CallReport> },
+    /// Something waits for a person.
+    ApprovalRequest(Approval),
+    /// They decided.
+    Approval {
+        approval_id: String,
+        turn_id: TurnId,
+        question: String,
+        decision: Resolution,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
+    },
+    /// Nobody did: it expired, or is no longer wanted.
+    ApprovalCancelled { approval_id: String, turn_id: TurnId, reason: String },
+    /// A hook turned a message away. Its text is not kept.
+    Refused { turn_id: TurnId, reason: String },
+    /// Another agent has the turn, by way of this tool.
+    Handoff { turn_id: TurnId, tool: String },
     /// New code could not replay the turn, and carried it on from its log.
     Continued { turn_id: TurnId, reason: String },
 }
@@ -179,7 +197,7 @@ pub struct CallReport {
 pub enum CallStatus {
     /// It has an output.
     Succeeded,
-    /// It has an error.
+    /// It has an error, or was denied.
     Failed,
     /// It goes on in the background. A later event has its real end.
     Pending,
@@ -191,7 +209,7 @@ impl CallStatus {
     pub(crate) fn of(result: &ToolResult) -> Self {
         match result {
             ToolResult::Succeeded(_) => Self::Succeeded,
-            ToolResult::Failed(_) => Self::Failed,
+            ToolResult::Failed(_) | ToolResult::Denied(_) => Self::Failed,
             ToolResult::Pending => Self::Pending,
             ToolResult::Cancelled(_) => Self::Cancelled,
         }
@@ -199,6 +217,12 @@ impl CallStatus {
 }
 
 impl CallReport {
+    pub(crate) fn started(id: &str, name: &str, summary: Option<String>, arguments: &str) -> Self {
+        let is_short = arguments.chars().nth(MAX_INPUT_CHARS).is_none();
+        let input = is_short.then(|| serde_json::from_str(arguments).ok()).flatten();
+        Self { id: id.to_owned(), name: name.to_owned(), summary, input, ..Self::default() }
+    }
+
     pub(crate) fn finished(
         id: &str,
         name: &str,
@@ -220,7 +244,40 @@ pub(super) fn entries(record: &Record, turn: &mut TurnId) -> Vec<Entry> {
             *turn = id.clone();
             return Vec::new();
         }
-        Record::Returned { .. } | Record::Rejected => return Vec::new(),
+        Record::Compacted(compaction) if compaction.cause == CompactionCause::BetweenTurns => {
+            return Vec::new();
+        }
+        Record::Imported(_)
+        | Record::Briefed { .. }
+        | Record::Corrected { .. }
+        | Record::Overflowed
+        | Record::Rejected
+        | Record::SummaryFailed { .. }
+        | Record::Started { .. }
+        | Record::Returned { .. }
+        | Record::Spent(_)
+        | Record::Concluded(_) => return Vec::new(),
+        Record::Refused { reason, .. } => Event::Refused { turn_id, reason: reason.clone() },
+        Record::HandedOff { tool } => Event::Handoff { turn_id, tool: tool.clone() },
+        Record::ApprovalOpened { approval, .. } => Event::ApprovalRequest(approval.clone()),
+        Record::ApprovalClosed { id, decision, withdrawn: true, .. } => Event::ApprovalCancelled {
+            approval_id: id.clone(),
+            turn_id,
+            reason: decision.reason.clone().unwrap_or_default(),
+        },
+        Record::ApprovalClosed { id, question, decision, .. } => Event::Approval {
+            approval_id: id.clone(),
+            turn_id,
+            question: question.clone(),
+            decision: if decision.approved { Resolution::Approved } else { Resolution::Rejected },
+            reason: decision.reason.clone(),
+        },
+        Record::NestedStarted { step, call } => Event::Tools {
+            turn_id,
+            step: *step,
+            phase: ToolPhase::Started,
+            calls: vec![call.clone()],
+        },
         Record::Message(input) => {
             let attachments = input
                 .files
@@ -237,10 +294,10 @@ pub(super) fn entries(record: &Record, turn: &mut TurnId) -> Vec<Entry> {
             return reply_events(replied, turn).into_iter().map(Entry::Event).collect();
         }
         Record::Ended { ending, usage } => return ending_entries(ending.clone(), *usage, turn),
-        Record::Overflowed => Event::Progress {
+        Record::Compacted(_) => Event::Progress {
             turn_id,
             phase: Phase::Thinking,
-            message: "Leaving out what does not fit the model".into(),
+            message: "Shortened the conversation to fit the model".into(),
         },
         Record::Dispatched { queued } => Event::Dispatch { queued_messages: *queued },
         Record::Steered { queued } => Event::Steer { turn_id, queued_messages: *queued },
@@ -251,7 +308,7 @@ pub(super) fn entries(record: &Record, turn: &mut TurnId) -> Vec<Entry> {
             Event::Progress { turn_id, phase: Phase::Finalizing, message: "Summing up".into() }
         }
         Record::BatchFinished { step, calls } => finished(turn_id, *step, calls.clone()),
-        Record::OperationFinished { step, call, .. } => {
+        Record::OperationFinished { step, call, .. } | Record::NestedFinished { step, call } => {
             finished(turn_id, *step, vec![call.clone()])
         }
         Record::Continued { reason } => Event::Continued { turn_id, reason: reason.clone() },
@@ -259,20 +316,12 @@ pub(super) fn entries(record: &Record, turn: &mut TurnId) -> Vec<Entry> {
     vec![Entry::Event(event)]
 }
 
-fn reply_events(Replied { step, reply, verdict, .. }: &Replied, turn: &TurnId) -> Vec<Event> {
+fn reply_events(Replied { step, reply, judgement, .. }: &Replied, turn: &TurnId) -> Vec<Event> {
     let (turn_id, step) = (turn.clone(), *step);
-    match verdict {
-        Verdict::Calls { labels } => {
+    match judgement {
+        Judgement::Calls { labels } => {
             let calls = reply.calls.iter().zip(labels).map(|(call, label)| {
-                let is_short = call.arguments.chars().nth(MAX_INPUT_CHARS).is_none();
-                let input = is_short.then(|| serde_json::from_str(&call.arguments).ok()).flatten();
-                CallReport {
-                    id: call.id.clone(),
-                    name: call.name.clone(),
-                    summary: label.clone(),
-                    input,
-                    ..CallReport::default()
-                }
+                CallReport::started(&call.id, &call.name, label.clone(), &call.arguments)
             });
             let said = Some(reply.text.trim()).filter(|text| !text.is_empty());
             let activity = said.map(|text| Event::Activity {
@@ -290,22 +339,25 @@ fn reply_events(Replied { step, reply, verdict, .. }: &Replied, turn: &TurnId) -
                 }])
                 .collect()
         }
-        Verdict::Early => vec![Event::Progress {
+        Judgement::Early => vec![Event::Progress {
             turn_id,
             phase: Phase::Waiting,
             message: "Waiting for an operation".into(),
         }],
-        Verdict::Answer | Verdict::Summary | Verdict::Outdated | Verdict::Unusable { .. } => {
-            Vec::new()
-        }
+        Judgement::Answer(_)
+        | Judgement::Summary
+        | Judgement::NoSummary
+        | Judgement::OverBudget
+        | Judgement::Outdated
+        | Judgement::Unusable { .. } => Vec::new(),
     }
 }
 
 fn ending_entries(ending: Ending, usage: Usage, turn: &TurnId) -> Vec<Entry> {
     let turn_id = turn.clone();
     let (boundary, text, status) = match ending {
-        Ending::Completed { response } => (None, Some(response), TurnStatus::Completed),
-        Ending::Failed { error } => (None, Some(error), TurnStatus::Failed),
+        Ending::Completed { response, .. } => (None, Some(response), TurnStatus::Completed),
+        Ending::Failed { error, .. } => (None, Some(error), TurnStatus::Failed),
         Ending::Stopped { cause, reason, response } => {
             (Some(Event::Stop { turn_id, cause, reason }), Some(response), TurnStatus::Stopped)
         }

@@ -2,6 +2,7 @@
 
 use outlast_engine::{Error, Result};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{TurnId, model::Attachment};
 
@@ -14,12 +15,15 @@ pub struct Ask {
     /// Images and PDFs.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attachments: Vec<Attachment>,
+    /// For hooks and listeners. The model never sees it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub data: Option<Value>,
 }
 
 impl Ask {
     /// A message with this text.
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), attachments: Vec::new() }
+        Self { message: message.into(), attachments: Vec::new(), data: None }
     }
 
     /// Adds an image or a PDF.
@@ -33,6 +37,32 @@ impl Ask {
 impl<T: Into<String>> From<T> for Ask {
     fn from(message: T) -> Self {
         Self::new(message)
+    }
+}
+
+/// A message to a turn that is under way.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Steer {
+    /// Its text.
+    pub message: String,
+    /// For hooks and listeners. The model never sees it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub data: Option<Value>,
+}
+
+impl Steer {
+    /// What a signal carried. Anything unreadable is an empty steer, which is refused.
+    pub(crate) fn read(value: Value) -> Self {
+        match value {
+            Value::String(message) => message.into(),
+            other => Self::deserialize(other).unwrap_or_default(),
+        }
+    }
+}
+
+impl<T: Into<String>> From<T> for Steer {
+    fn from(message: T) -> Self {
+        Self { message: message.into(), data: None }
     }
 }
 

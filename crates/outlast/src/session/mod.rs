@@ -18,7 +18,9 @@
 //! # }
 //! ```
 
+mod approvals;
 mod client;
+mod compacting;
 mod controller;
 mod history;
 mod messages;
@@ -28,25 +30,28 @@ mod turn;
 
 use std::time::Duration;
 
-use outlast_engine::{App, Handler, InvocationId, KeyedHandler};
-use serde::{Deserialize, Serialize};
+use outlast_engine::{App, Context, Handler, InvocationId, KeyedHandler};
 
+pub(crate) use self::pages::{Pages, all_records};
+use self::{
+    approvals::{Opening, Withdrawal},
+    compacting::Compacted,
+    controller::{Collect, Envelope, Lost, Report, Watched},
+    notifications::{Topic, Watcher},
+    turn::Launch,
+};
 pub use self::{
+    approvals::{Resolution, ResolveApproval},
     client::Answer,
     history::{
         Attached, CallReport, CallStatus, Delivery, Entry, Event, History, Numbered, Phase,
         ReadHistory, ToolPhase, TurnStatus,
     },
-    messages::{Ask, Asked, Interrupt, Stats},
+    messages::{Ask, Asked, Interrupt, Stats, Steer},
     notifications::{Snapshot, Versions, Watch},
+    pages::read_history,
 };
-use self::{
-    controller::{Collect, Envelope, Lost, Report, Watched},
-    notifications::Watcher,
-    turn::Launch,
-};
-pub use crate::tool::Problem;
-use crate::{Agent, Ending, Outcome};
+use crate::{Agent, Approval, Decision, Ending, Outcome, log::Format};
 
 /// The handlers of one kind of session. Each is called with the agent's id as its key.
 #[derive(Clone, Copy)]
@@ -57,6 +62,10 @@ pub struct Session {
     pub steer: KeyedHandler<Ask, bool>,
     /// Ends the running turn with a summary. False if that changed nothing.
     pub interrupt: KeyedHandler<Interrupt, bool>,
+    /// What waits for a person, oldest first.
+    pub approvals: KeyedHandler<(), Vec<Approval>>,
+    /// Decides one. False if it is not waiting: the first decision wins.
+    pub resolve_approval: KeyedHandler<ResolveApproval, bool>,
     /// Says what has changed, and when.
     pub notifications: KeyedHandler<(), Snapshot>,
     /// Waits for the next change.
@@ -73,7 +82,11 @@ pub struct Session {
     collect: KeyedHandler<Collect, Option<Envelope>>,
     on_turn_end: KeyedHandler<Report, Option<Ending>>,
     on_turn_lost: KeyedHandler<Lost, ()>,
-    publish: KeyedHandler<(), ()>,
+    open_approval: KeyedHandler<Opening, ()>,
+    withdraw_approval: KeyedHandler<Withdrawal, Option<Decision>>,
+    compact: KeyedHandler<(), ()>,
+    apply_compaction: KeyedHandler<Compacted, ()>,
+    publish: KeyedHandler<Topic, ()>,
     subscribe: KeyedHandler<Watcher, Snapshot>,
     unsubscribe: KeyedHandler<InvocationId, Snapshot>,
 }
@@ -92,6 +105,8 @@ impl Session {
             ask: public(Handler::exclusive(controller, "ask"), 60),
             steer: public(Handler::exclusive(controller, "steer"), 60),
             interrupt: public(Handler::exclusive(controller, "interrupt"), 60),
+            approvals: public(Handler::shared(controller, "approvals"), 0),
+            resolve_approval: public(Handler::exclusive(controller, "resolveApproval"), 60),
             notifications: public(Handler::shared(controller, "notifications"), 0),
             watch: public(Handler::shared(controller, "watch"), 10),
             history: public(Handler::shared(log, "history"), 0),
@@ -104,14 +119,24 @@ impl Session {
             collect: private(Handler::exclusive(controller, "collect")),
             on_turn_end: private(Handler::exclusive(controller, "onTurnEnd")),
             on_turn_lost: private(Handler::exclusive(controller, "onTurnLost")),
+            open_approval: private(Handler::exclusive(controller, "requestApproval")),
+            withdraw_approval: private(Handler::exclusive(controller, "cancelApproval")),
+            compact: private(Handler::shared(log, "compact")),
+            apply_compaction: private(Handler::exclusive(log, "applyCompaction")),
             publish: private(Handler::exclusive(controller, "publish")),
             subscribe: private(Handler::exclusive(controller, "subscribe")),
             unsubscribe: private(Handler::exclusive(controller, "unsubscribe")),
         }
     }
 
+    /// The owner of an agent's attachments and large results in the side store.
+    fn blobs(self, ctx: &Context) -> String {
+        format!("{}/{}", self.name, ctx.key())
+    }
+
     /// Adds the session's handlers to `app`, with `agent` taking every turn.
     pub fn bind<S: Clone + Send + Sync + 'static>(self, app: App<S>, agent: Agent) -> App<S> {
+        let compactor = agent.clone();
         app.bind(self.ask, move |ctx, _, ask| controller::ask(self, ctx, ask))
             .bind(self.steer, move |ctx, _, steer| controller::steer(self, ctx, steer))
             .bind(self.interrupt, move |ctx, _, interrupt| {
@@ -130,39 +155,19 @@ impl Session {
             })
             .bind(self.notifications, |ctx, _, ()| notifications::snapshot(ctx))
             .bind(self.watch, move |ctx, _, watch| notifications::watch(self, ctx, watch))
-            .bind(self.publish, |ctx, _, ()| notifications::publish(ctx))
+            .bind(self.publish, async |ctx, _, topic| notifications::publish(&ctx, topic).await)
             .bind(self.subscribe, |ctx, _, watcher| notifications::subscribe(ctx, watcher))
             .bind(self.unsubscribe, |ctx, _, watcher| notifications::unsubscribe(ctx, watcher))
-            .bind(self.history, |ctx, _, read| pages::history(ctx, read))
+            .bind(self.history, async |ctx, _, read| read_history(&ctx, read).await)
+            .bind(self.approvals, |ctx, _, ()| approvals::list(ctx))
+            .bind(self.resolve_approval, move |ctx, _, it| approvals::resolve(self, ctx, it))
+            .bind(self.open_approval, move |ctx, _, it| approvals::open(self, ctx, it))
+            .bind(self.withdraw_approval, move |ctx, _, it| approvals::withdraw(self, ctx, it))
+            .bind(self.compact, move |ctx, _, ()| compacting::compact(self, ctx, compactor.clone()))
+            .bind(self.apply_compaction, |ctx, _, it| compacting::apply(ctx, it))
             .bind(self.last_sequence, |ctx, _, ()| pages::last_sequence(ctx))
             .bind(self.do_turn, move |ctx, _, launch| {
                 turn::do_turn(self, ctx, agent.clone(), launch)
             })
-    }
-}
-
-/// The version of what a session stores. Reading any other fails, so that it is never overwritten.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-#[serde(into = "u32", try_from = "u32")]
-struct Format;
-
-const FORMAT: u32 = 1;
-
-impl From<Format> for u32 {
-    fn from(_: Format) -> Self {
-        FORMAT
-    }
-}
-
-impl TryFrom<u32> for Format {
-    type Error = String;
-
-    fn try_from(version: u32) -> Result<Self, String> {
-        match version {
-            FORMAT => Ok(Self),
-            _ => Err(format!(
-                "this agent is stored in format {version}, which needs a newer Outlast"
-            )),
-        }
     }
 }

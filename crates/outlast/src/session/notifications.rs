@@ -33,6 +33,13 @@ pub struct Versions {
     pub schedules: u64,
 }
 
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Topic {
+    History,
+    Approvals,
+}
+
 /// A wait for the next change.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -111,11 +118,15 @@ pub(super) async fn unsubscribe(ctx: Context, invocation: InvocationId) -> Resul
     Ok(state.snapshot)
 }
 
-/// Announces that the history has grown.
-pub(super) async fn publish(ctx: Context) -> Result<()> {
-    let mut state = load(&ctx).await?;
+/// Announces a change.
+pub(super) async fn publish(ctx: &Context, topic: Topic) -> Result<()> {
+    let mut state = load(ctx).await?;
     let revision = state.snapshot.revision + 1;
-    (state.snapshot.revision, state.snapshot.versions.history) = (revision, revision);
+    state.snapshot.revision = revision;
+    match topic {
+        Topic::History => state.snapshot.versions.history = revision,
+        Topic::Approvals => state.snapshot.versions.approvals = revision,
+    }
     let due =
         Vec::from_iter(state.watchers.extract_if(.., |watcher| watcher.after_revision < revision));
     ctx.set(STATE, &state);

@@ -4,15 +4,17 @@
 //! So an append rewrites little, and a large record is written once. The tail is written last and
 //! says how many pages there are, which makes each append all or nothing.
 
-use outlast_engine::{Context, Error, Result};
+use outlast_engine::{Context, Error, MAX_PAYLOAD_BYTES, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::{Format, History, Numbered, ReadHistory, history::entries};
-use crate::{TurnId, log::Record};
+use crate::{TurnId, log::Record, run::Recalled};
 
 const TAIL: &str = "log";
+const CHECKPOINT: &str = "log/checkpoint";
 const PAGE_BYTES: usize = 4 << 10;
+const LEAST_BYTES_TO_SKIP: usize = 64 << 10;
 const MAX_LIMIT: usize = 100;
 /// A read ends early past this much of the log, all of which goes into its journal.
 const MAX_HISTORY_BYTES: usize = 2 << 20;
@@ -26,8 +28,24 @@ struct Page {
     entries: u64,
     /// The turn that was under way when this page began.
     turn: TurnId,
+    /// How many compactions the log holds, up to the end of this page.
+    compactions: u64,
+    has_checkpoint: bool,
     records: Vec<Box<RawValue>>,
 }
+
+/// What the log comes to at some point, so that loading need not read all that compaction has left
+/// behind. It is only a cache: one that cannot be read is passed over.
+#[derive(Serialize, Deserialize)]
+struct Checkpoint<R> {
+    /// Goes up whenever what is derived from the log changes.
+    version: u32,
+    page: u64,
+    record: usize,
+    recalled: R,
+}
+
+const CHECKPOINT_VERSION: u32 = 1;
 
 impl Page {
     fn records(&self) -> impl Iterator<Item = Result<Record>> {
@@ -54,25 +72,87 @@ fn sealed(ctx: &Context, number: u64) -> impl Future<Output = Result<Page>> + us
     }
 }
 
+/// Gives `take` each record from this place on, and returns their size.
+async fn read(
+    ctx: &Context,
+    tail: &Page,
+    (page, record): (u64, usize),
+    mut take: impl FnMut(Record),
+) -> Result<usize> {
+    let (mut skip, mut bytes) = (record, 0);
+    let mut read_page = |page: &Page| {
+        bytes += page.bytes();
+        page.records().skip(std::mem::take(&mut skip)).try_for_each(|record| record.map(&mut take))
+    };
+    // All are asked for before the first is awaited.
+    for page in Vec::from_iter((page..tail.number).map(|number| sealed(ctx, number))) {
+        read_page(&page.await?)?;
+    }
+    read_page(tail)?;
+    Ok(bytes)
+}
+
+pub(crate) async fn all_records(ctx: &Context) -> Result<Vec<Record>> {
+    let mut records = Vec::new();
+    read(ctx, &tail(ctx).await?, (0, 0), |record| records.push(record)).await?;
+    Ok(records)
+}
+
 /// The writing end of the log.
-pub(super) struct Pages {
+pub(crate) struct Pages {
     tail: Page,
     turn: TurnId,
+    bytes_since_checkpoint: usize,
 }
 
 impl Pages {
-    pub async fn load(ctx: &Context) -> Result<(Self, Vec<Record>)> {
+    pub async fn load(ctx: &Context) -> Result<(Self, Recalled)> {
         let tail = tail(ctx).await?;
-        let mut records = Vec::new();
-        // All are asked for before the first is awaited.
-        for page in Vec::from_iter((0..tail.number).map(|number| sealed(ctx, number))) {
-            records.extend(page.await?.records().collect::<Result<Vec<_>>>()?);
-        }
-        records.extend(tail.records().collect::<Result<Vec<_>>>()?);
-        let began = |record: &Record| {
-            if let Record::Began { turn, .. } = record { Some(turn.clone()) } else { None }
+        let checkpoint = match tail.has_checkpoint {
+            true => ctx.get::<Checkpoint<Recalled>>(CHECKPOINT).await.ok().flatten(),
+            false => None,
         };
-        Ok((Self { tail, turn: records.iter().rev().find_map(began).unwrap_or_default() }, records))
+        let (place, mut recalled) = (checkpoint.filter(|it| it.version == CHECKPOINT_VERSION))
+            .map_or_else(Default::default, |it| ((it.page, it.record), it.recalled));
+        let bytes_since_checkpoint =
+            read(ctx, &tail, place, |record| recalled.apply(&record)).await?;
+        Ok((Self { tail, turn: recalled.progress.id.clone(), bytes_since_checkpoint }, recalled))
+    }
+
+    /// For appending, without the cost of reading it all.
+    pub(super) async fn end(ctx: &Context) -> Result<Self> {
+        let tail = tail(ctx).await?;
+        let mut turn = tail.turn.clone();
+        tail.records()
+            .try_for_each(|record| record.map(|record| drop(entries(&record, &mut turn))))?;
+        Ok(Self { tail, turn, bytes_since_checkpoint: 0 })
+    }
+
+    pub(super) fn compactions(&self) -> u64 {
+        self.tail.compactions
+    }
+
+    pub async fn check_unchanged(&self, ctx: &Context) -> Result<()> {
+        let now = tail(ctx).await?;
+        match (now.number, now.records.len()) == (self.tail.number, self.tail.records.len()) {
+            true => Ok(()),
+            false => Err(Error::new(409, "another run has added to this conversation meanwhile")),
+        }
+    }
+
+    /// Saves `recalled`, which must be what the whole log comes to, if that would halve the next load.
+    pub fn checkpoint(&mut self, ctx: &Context, recalled: &Recalled) {
+        if self.bytes_since_checkpoint < LEAST_BYTES_TO_SKIP + 8 * recalled.view.tokens() as usize {
+            return;
+        }
+        let (page, record) = (self.tail.number, self.tail.records.len());
+        let checkpoint =
+            to_raw_value(&Checkpoint { version: CHECKPOINT_VERSION, page, record, recalled });
+        if let Some(checkpoint) = checkpoint.ok().filter(|it| it.get().len() < MAX_PAYLOAD_BYTES) {
+            ctx.set(CHECKPOINT, &checkpoint);
+            (self.tail.has_checkpoint, self.bytes_since_checkpoint) = (true, 0);
+            ctx.set(TAIL, &self.tail);
+        }
     }
 
     /// Returns whether the history grew.
@@ -80,13 +160,24 @@ impl Pages {
         let before = self.tail.entries_before + self.tail.entries;
         for record in records {
             self.tail.entries += entries(record, &mut self.turn).len() as u64;
-            self.tail.records.push(to_raw_value(record).expect("a record is plain data"));
+            self.tail.compactions += u64::from(matches!(record, Record::Compacted(_)));
+            let record = to_raw_value(record).expect("a record is plain data");
+            self.bytes_since_checkpoint += record.get().len();
+            self.tail.records.push(record);
             if self.tail.bytes() > PAGE_BYTES {
-                let Page { number, entries_before, entries, .. } = self.tail;
+                let Page { number, entries_before, entries, compactions, has_checkpoint, .. } =
+                    self.tail;
                 ctx.set(key(number), &self.tail);
                 let (number, entries_before, turn) =
                     (number + 1, entries_before + entries, self.turn.clone());
-                self.tail = Page { number, entries_before, turn, ..Page::default() };
+                self.tail = Page {
+                    number,
+                    entries_before,
+                    turn,
+                    compactions,
+                    has_checkpoint,
+                    ..Page::default()
+                };
             }
         }
         ctx.set(TAIL, &self.tail);
@@ -98,8 +189,9 @@ pub(super) async fn last_sequence(ctx: Context) -> Result<u64> {
     tail(&ctx).await.map(|tail| tail.entries_before + tail.entries)
 }
 
-pub(super) async fn history(
-    ctx: Context,
+/// A page of the history of the conversation in this object's state. Any of its handlers may read it.
+pub async fn read_history(
+    ctx: &Context,
     ReadHistory { from_sequence: from, limit }: ReadHistory,
 ) -> Result<History> {
     if from == 0 {
@@ -107,14 +199,14 @@ pub(super) async fn history(
     } else if !(1..=MAX_LIMIT).contains(&limit) {
         return Err(Error::bad_request(format!("`limit` must be from 1 to {MAX_LIMIT}")));
     }
-    let tail = tail(&ctx).await?;
+    let tail = tail(ctx).await?;
     let (mut found, mut bytes) = (Vec::new(), 0);
-    for number in page_with(&ctx, from, &tail).await?..=tail.number {
+    for number in page_with(ctx, from, &tail).await?..=tail.number {
         let older;
         let page = if number == tail.number {
             &tail
         } else {
-            older = sealed(&ctx, number).await?;
+            older = sealed(ctx, number).await?;
             &older
         };
         let (mut turn, mut sequences) = (page.turn.clone(), page.entries_before + 1..);

@@ -3,18 +3,22 @@
 use std::time::Duration;
 
 use futures::FutureExt;
-use outlast_engine::{Call, Context, Error, InvocationId, Result, Task};
+use outlast_engine::{Awakeable, Call, Context, Error, InvocationId, Result, Task};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{
     Session,
+    approvals::{Opening, Withdrawal},
     controller::{Collect, Envelope, Parcel, Report},
+    notifications::Topic,
     pages::Pages,
 };
 use crate::{
-    Agent, Outcome, TurnId,
+    Agent, Approval, Decision, Outcome, TurnId,
+    context::Data,
     log::Record,
-    run::{Halt, Host, Mail, Settings, Turn},
+    run::{Halt, Host, Mail, Role, Start, Turn},
 };
 
 /// Restate replays a journal this long in some tens of milliseconds, and longer ones far more slowly.
@@ -64,9 +68,9 @@ pub(super) async fn do_turn(
     launch: Launch,
 ) -> Result<Option<Outcome>> {
     let id = launch.turn(ctx.invocation_id());
-    let (ctx, cancelled) = (ctx.shielded(), ctx.cancelled());
-    let (settings, envelope) = (Settings::record(&ctx, &agent), collect(session, &ctx, 0, 0));
-    let (pages, records) = Pages::load(&ctx).await?;
+    let (ctx, cancelled) = (ctx.shielded(), ctx.cancelled().map(drop).shared());
+    let (role, envelope) = (Role::record(&ctx, &agent), collect(session, &ctx, 0, Vec::new(), 0));
+    let (pages, recalled) = Pages::load(&ctx).await?;
     let host = InSession {
         session,
         ctx: ctx.clone(),
@@ -74,22 +78,35 @@ pub(super) async fn do_turn(
         wakes: 0,
         loaded_at: ctx.journal_len(),
         announcing: None,
-        must_acknowledge: false,
+        handed_over: recalled.progress.last_message,
+        acknowledge_after: None,
+        closed: Vec::new(),
     };
-    let mut turn = Turn::new(&ctx, &agent, settings.await?, host, cancelled);
-    records.into_iter().for_each(|record| turn.recall(&record));
-    let envelope = envelope.await?;
+    let (role, envelope) = (role.await?, envelope.await?);
+    let take_on = |(host, recalled), role| {
+        let (cancelled, blobs) = (cancelled.clone().boxed(), session.blobs(&ctx));
+        Turn::new(
+            &ctx,
+            host,
+            Start { role, recalled, cancelled, data: Data::default(), blobs, above: None },
+        )
+    };
 
     // A turn that the controller has finished with is still open here if it died just then.
-    if turn.progress.is_open && (turn.progress.id == id) == envelope.is_none() {
-        turn.halt(Halt::Failed("The turn was lost before it could log its end.".into()));
-        if let Some(ending) = turn.run().await {
-            turn.end(ending).await;
-            turn.host.announce_now();
+    let mut parts = (host, recalled);
+    if parts.1.progress.is_open && (parts.1.progress.id == id) == envelope.is_none() {
+        let mut lost = take_on(parts, role.clone());
+        lost.halt(Halt::Failed(Error::internal("The turn was lost before it could log its end.")));
+        if let Some(ending) = lost.run().await {
+            lost.end(ending).await;
+            lost.host.announce_now();
         }
+        parts = lost.into_parts();
     }
     let Some(envelope) = envelope else { return Ok(None) };
 
+    let (window, fixed_tokens) = (role.settings.window, role.settings.tokens);
+    let mut turn = take_on(parts, role);
     if !turn.progress.is_open {
         turn.begin(id);
     }
@@ -99,10 +116,10 @@ pub(super) async fn do_turn(
             turn.record(Record::Continued { reason: error.to_string() })
         }
         Launch::Continue { error, .. } | Launch::Close { error, .. } => {
-            turn.halt(Halt::Failed(format!("The turn was lost: {error}")))
+            turn.halt(Halt::Failed(Error::internal(format!("The turn was lost: {error}"))))
         }
     }
-    let mail = turn.host.unpack(envelope, turn.progress.last_message);
+    let mail = turn.host.unpack(envelope);
     turn.open(mail);
 
     let ending = turn.run().await;
@@ -116,12 +133,24 @@ pub(super) async fn do_turn(
         Some(ending) => Some(turn.end(ending).await),
         None => None,
     };
-    turn.host.announce_now();
+    let (mut host, recalled) = turn.into_parts();
+    host.pages.checkpoint(&ctx, &recalled);
+    host.announce_now();
+    if outcome.is_some() && window.is_nearly_due_at(recalled.view.size(fixed_tokens)) {
+        ctx.send(session.compact.key(ctx.key()), &());
+    }
     Ok(outcome)
 }
 
-fn collect(session: Session, ctx: &Context, logged: u64, wake: u32) -> Call<Option<Envelope>> {
-    let collect = Collect { invocation: ctx.invocation_id().clone(), logged, wake: signal(wake) };
+fn collect(
+    session: Session,
+    ctx: &Context,
+    logged: u64,
+    closed: Vec<String>,
+    wake: u32,
+) -> Call<Option<Envelope>> {
+    let collect =
+        Collect { invocation: ctx.invocation_id().clone(), logged, closed, wake: signal(wake) };
     ctx.call(session.collect.key(ctx.key()), &collect)
 }
 
@@ -137,58 +166,80 @@ struct InSession {
     /// The length of the journal once the log was loaded. Rolling over cannot get below that.
     loaded_at: usize,
     announcing: Option<Task<()>>,
-    /// The controller still counts a lot of logged mail against its limit.
-    must_acknowledge: bool,
+    /// The number of the last message that the turn has been given, logged or not.
+    handed_over: u64,
+    /// The controller counts a lot of mail against its limit, until it hears that this message is logged.
+    acknowledge_after: Option<u64>,
+    /// The approvals whose decisions the controller may now forget.
+    closed: Vec<String>,
 }
 
 impl InSession {
-    fn unpack(&mut self, envelope: Envelope, logged: u64) -> Mail {
-        self.must_acknowledge =
-            envelope.mail.iter().map(Parcel::bytes).sum::<usize>() > ACKNOWLEDGE_PAST_BYTES;
-        let messages = envelope.mail.into_iter().flat_map(|parcel| parcel.into_records(logged));
-        Mail { messages: messages.collect(), interrupt: envelope.interrupt }
+    fn unpack(&mut self, Envelope { mail, decisions, interrupt }: Envelope) -> Mail {
+        let before = self.handed_over;
+        self.handed_over = mail.iter().map(Parcel::last_number).fold(before, u64::max);
+        let is_much = mail.iter().map(Parcel::bytes).sum::<usize>() > ACKNOWLEDGE_PAST_BYTES;
+        self.acknowledge_after = is_much.then_some(self.handed_over);
+        let messages = mail.into_iter().flat_map(|parcel| parcel.into_records(before));
+        Mail { messages: messages.collect(), decisions, interrupt }
     }
 
     fn announce_soon(&mut self) {
         if self.announcing.as_mut().is_none_or(|task| task.now_or_never().is_some()) {
             let (ctx, publish, pause) =
                 (self.ctx.clone(), self.session.publish, self.ctx.sleep(ANNOUNCE_AFTER));
-            self.announcing = Some(
-                self.ctx.spawn(pause.map(move |_| drop(ctx.send(publish.key(ctx.key()), &())))),
-            );
+            self.announcing = Some(self.ctx.spawn(
+                pause.map(move |_| drop(ctx.send(publish.key(ctx.key()), &Topic::History))),
+            ));
         }
     }
 
     fn announce_now(&mut self) {
         self.announcing = None;
-        self.ctx.send(self.session.publish.key(self.ctx.key()), &());
+        self.ctx.send(self.session.publish.key(self.ctx.key()), &Topic::History);
     }
 }
 
 impl Host for InSession {
+    const KEEPS_LOG: bool = true;
+
     fn store(&mut self, records: Vec<Record>) {
         if self.pages.append(&self.ctx, &records) {
             self.announce_soon();
         }
     }
 
-    async fn stored(&self) {
-        // A result is delivered only once it is durable, and so is all that came before it.
-        let _ = self.ctx.step("log", async { Ok(()) }).await;
-    }
-
-    async fn woken(&mut self) {
-        if !self.must_acknowledge {
+    async fn woken(&mut self, logged: u64) {
+        if self.acknowledge_after.is_none_or(|number| logged < number) {
             let _ = self.ctx.signal::<()>(&signal(self.wakes)).await;
         }
     }
 
     async fn collect(&mut self, logged: u64) -> Result<Mail> {
         self.wakes += 1;
-        let envelope = collect(self.session, &self.ctx, logged, self.wakes).await?;
+        let envelope =
+            collect(self.session, &self.ctx, logged, std::mem::take(&mut self.closed), self.wakes)
+                .await?;
         envelope
-            .map(|envelope| self.unpack(envelope, logged))
+            .map(|envelope| self.unpack(envelope))
             .ok_or_else(|| Error::new(409, "the controller has moved on"))
+    }
+
+    async fn open_approval(&mut self, approval: &Approval) -> Result<Option<Awakeable<Value>>> {
+        let opening =
+            Opening { invocation: self.ctx.invocation_id().clone(), approval: approval.clone() };
+        self.ctx.call(self.session.open_approval.key(self.ctx.key()), &opening).await?;
+        Ok(None)
+    }
+
+    async fn withdraw_approval(&mut self, id: &str) -> Option<Decision> {
+        let withdrawal =
+            Withdrawal { invocation: self.ctx.invocation_id().clone(), id: id.to_owned() };
+        self.ctx.call(self.session.withdraw_approval.key(self.ctx.key()), &withdrawal).await.ok()?
+    }
+
+    fn forget_approval(&mut self, id: &str) {
+        self.closed.push(id.to_owned());
     }
 
     fn wants_to_roll_over(&self) -> bool {

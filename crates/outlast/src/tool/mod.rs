@@ -1,26 +1,50 @@
 //! Tools: how one is defined, and what can come of a call.
 
 mod builtin;
+mod call;
+mod durable;
+mod handler;
+mod large;
 mod result;
 mod step;
 
-use std::sync::Arc;
+use std::{
+    sync::{Arc, atomic::AtomicUsize},
+    time::Duration,
+};
 
 use futures::{FutureExt, future::BoxFuture};
-use outlast_engine::{Error, Retry};
-use schemars::{JsonSchema, generate::SchemaSettings};
+use outlast_engine::{Error, Result, Retry};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-pub use self::result::{Problem, ToolError};
+pub use self::result::{Output, Problem, ToolError};
 pub(crate) use self::{
-    builtin::{CancelArguments, Sleep},
+    call::{Resumed, RunningCall, run_call},
+    handler::{Invoke, invoke},
+    large::Sizes,
     result::{ToolResult, clip},
-    step::run_in_step,
+    step::{Claim, take_claim},
 };
-use crate::model::ToolSpec;
+use crate::{
+    Agent, CallContext, ToolContext, TurnContext, Verdict,
+    hooks::{Hook, hook},
+    model::ToolSpec,
+    schema::Schema,
+};
+
+/// Long for real work, and still an end to a call that hangs.
+const DEFAULT_TIMEOUT: Duration = Duration::from_mins(30);
 
 /// Something that an agent can do.
+///
+/// | Made with | Its work |
+/// |---|---|
+/// | [`new`](Self::new) | Any I/O, as one step |
+/// | [`durable`](Self::durable) | Handler code: steps, sleeps, approvals, other tools |
+/// | [`handler`](Self::handler), [`object`](Self::object), [`service`](Self::service) | Another handler |
+/// | [`agent`](Self::agent), [`handoff`](Self::handoff) | Another agent |
 ///
 /// ```
 /// use outlast::{Tool, ToolContext, ToolError};
@@ -43,30 +67,94 @@ use crate::model::ToolSpec;
 #[derive(Clone)]
 #[must_use]
 pub struct Tool {
-    pub(crate) spec: ToolSpec,
+    name: String,
+    description: String,
+    pub(crate) schema: Schema,
     pub(crate) traits: Traits,
+    pub(crate) body: Body,
     retry: Retry,
-    /// Absent for the built-in kinds, which the loop runs itself.
-    run: Option<Arc<Run>>,
+    pub(crate) needs_approval: Option<OfArguments<bool>>,
+    label_with: Option<OfArguments<Option<String>>>,
+    before: Vec<Hook<TurnContext, String, Verdict>>,
+    after: Vec<Hook<ToolContext, Output, Output>>,
+    /// The agent that it runs or hands off to.
+    pub(crate) agent: Option<Agent>,
+    /// What is wrong with its definition, for `build` to report.
+    flaw: Option<String>,
+    /// How often its code has been started, for tests to read.
+    pub(crate) runs: Arc<AtomicUsize>,
 }
 
-type Run = dyn Fn(ToolContext, &str) -> BoxFuture<'static, Result<String, ToolError>> + Send + Sync;
+type OfArguments<T> = Arc<dyn Fn(&str) -> T + Send + Sync>;
+type Code<C> = Arc<dyn Fn(C, &str) -> BoxFuture<'static, Result<Output, ToolError>> + Send + Sync>;
+
+#[derive(Clone)]
+pub(crate) enum Body {
+    Plain(Code<ToolContext>),
+    Durable(Code<CallContext>),
+    Handler(Invoke),
+    Handoff,
+}
 
 /// What the loop must know of a tool. It is recorded when a turn starts.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Traits {
     pub kind: Kind,
-    pub background: bool,
+    pub gate: Gate,
+    #[serde(skip_serializing_if = "is_default")]
+    pub approve_within: Option<Duration>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub timeout: Option<Duration>,
+    #[serde(skip_serializing_if = "is_default")]
     pub label: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub background: bool,
+    /// A steer sends it to the background.
+    #[serde(skip_serializing_if = "is_default")]
+    pub yields: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub ends_turn: bool,
+    /// Its output is never shown as a preview.
+    #[serde(skip_serializing_if = "is_default")]
+    pub shown_whole: bool,
+    /// Something reads its arguments before it runs, so they are checked in a step of their own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub inspected: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Kind {
+    /// Also what is assumed of a tool that is gone, since it may have been started.
+    #[default]
     AtMostOnce,
     SafeToRepeat,
-    Sleep,
-    CancelOperation,
+    Durable,
+    /// Durable, but it only waits, so it can be started again from the log.
+    Wait,
+    Handler,
+    Handoff,
+}
+
+impl Kind {
+    pub fn can_be_gated(self) -> bool {
+        self != Self::Wait
+    }
+}
+
+/// Which calls need approval.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Gate {
+    #[default]
+    Never,
+    Sometimes,
+    Always,
 }
 
 impl Tool {
@@ -85,31 +173,76 @@ impl Tool {
         O: Serialize,
         F: Future<Output = Result<O, ToolError>> + Send + 'static,
     {
-        let run = move |cx, arguments: &str| {
-            let work = parse(arguments).map(|arguments| run(cx, arguments));
-            async move { as_text(&work?.await?) }.boxed()
-        };
-        Self { run: Some(Arc::new(run)), ..Self::declare::<A>(name, description, Kind::AtMostOnce) }
+        Self::declare(name, description, Schema::of::<A>(), Body::Plain(typed(run)))
     }
 
-    fn declare<A: JsonSchema>(
+    /// A tool that is handler code. It can take many steps, sleep for days, ask for approval and
+    /// call other tools. It is replayed after a crash, so all its I/O goes through its context.
+    ///
+    /// When it is stopped, what it awaits fails as cancelled, and it has 30 seconds to clean up.
+    ///
+    /// ```
+    /// # use {outlast::{CallContext, Tool, ToolError}, serde_json::json, std::time::Duration};
+    /// # #[derive(serde::Deserialize, schemars::JsonSchema)]
+    /// # struct Remind { to: String }
+    /// async fn remind(cx: CallContext, Remind { to }: Remind) -> Result<String, ToolError> {
+    ///     cx.report("Waiting until tomorrow");
+    ///     cx.sleep(Duration::from_hours(24)).await?;
+    ///     cx.call_tool("sendEmail", &json!({ "to": to, "text": "Your invoice is due." })).await
+    /// }
+    ///
+    /// let tool = Tool::durable("remind", "Sends a reminder tomorrow.", remind).background();
+    /// ```
+    pub fn durable<A, O, F>(
         name: impl Into<String>,
         description: impl Into<String>,
-        kind: Kind,
+        run: impl Fn(CallContext, A) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned + JsonSchema,
+        O: Serialize,
+        F: Future<Output = Result<O, ToolError>> + Send + 'static,
+    {
+        Self::declare(name, description, Schema::of::<A>(), Body::Durable(typed(run)))
+    }
+
+    pub(crate) fn declare(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        schema: Schema,
+        body: Body,
     ) -> Self {
+        let (kind, timeout) = match body {
+            Body::Plain(_) => (Kind::AtMostOnce, Some(DEFAULT_TIMEOUT)),
+            Body::Durable(_) => (Kind::Durable, None),
+            Body::Handler(_) => (Kind::Handler, None),
+            Body::Handoff => (Kind::Handoff, None),
+        };
         Self {
-            spec: ToolSpec {
-                name: name.into(),
-                description: description.into(),
-                parameters: schema::<A>(),
-            },
-            traits: Traits { kind, background: false, label: None },
+            name: name.into(),
+            description: description.into(),
+            schema,
+            traits: Traits { kind, timeout, ..Traits::default() },
+            body,
             retry: Retry::attempts(1),
-            run: None,
+            needs_approval: None,
+            label_with: None,
+            before: Vec::new(),
+            after: Vec::new(),
+            agent: None,
+            flaw: None,
+            runs: Arc::default(),
         }
     }
 
-    /// Declares that running it twice does no harm: it only reads, or it passes on
+    /// Shows the model this JSON Schema, and checks arguments against it. It is for a tool that is
+    /// known only at run time, which then takes a [`serde_json::Value`].
+    pub fn schema(mut self, schema: Value) -> Self {
+        self.schema = self.schema.with_json(schema);
+        self
+    }
+
+    /// Declares that running a plain tool twice does no harm: it only reads, or it passes on
     /// [`ToolContext::idempotency_key`]. It then gets three attempts, and runs again after a crash.
     pub fn safe_to_repeat(self) -> Self {
         self.safe_to_repeat_with(Retry::attempts(3))
@@ -117,10 +250,17 @@ impl Tool {
 
     /// Like [`safe_to_repeat`](Self::safe_to_repeat), with your own attempts and delays.
     pub fn safe_to_repeat_with(mut self, retry: Retry) -> Self {
-        if self.traits.kind == Kind::AtMostOnce {
-            self.traits.kind = Kind::SafeToRepeat;
+        match self.body {
+            Body::Plain(_) => (self.traits.kind, self.retry) = (Kind::SafeToRepeat, retry),
+            _ => self.flaw = Some("is not a plain tool, so it cannot be safe_to_repeat".into()),
         }
-        self.retry = retry;
+        self
+    }
+
+    /// Stops a call that has run this long, retries included, but not the wait for its approval. By
+    /// default a plain tool has 30 minutes, and the others have no limit.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.traits.timeout = Some(timeout);
         self
     }
 
@@ -131,45 +271,108 @@ impl Tool {
         self
     }
 
+    /// When a call succeeds, its output is the turn's answer, and the model is not asked again.
+    pub fn ends_turn(mut self) -> Self {
+        (self.traits.ends_turn, self.traits.shown_whole) = (true, true);
+        self
+    }
+
     /// A few words for people to read while it runs, such as "Checking the weather".
     pub fn label(mut self, label: impl Into<String>) -> Self {
         self.traits.label = Some(label.into());
         self
     }
 
+    /// A label made from the arguments, for [listeners](crate::AgentBuilder::on_progress).
+    pub fn label_with<A: DeserializeOwned>(
+        mut self,
+        label: impl Fn(A) -> String + Send + Sync + 'static,
+    ) -> Self {
+        self.traits.inspected = true;
+        self.label_with = Some(Arc::new(move |json| parse(json).ok().map(&label)));
+        self
+    }
+
+    /// Sees the checked arguments of each call, before any approval. A rejection denies the call.
+    pub fn before<A, F>(
+        mut self,
+        guard: impl Fn(TurnContext, A) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned,
+        F: Future<Output = Result<Verdict>> + Send + 'static,
+    {
+        self.traits.inspected = true;
+        self.before.push(hook(move |cx, json: String| {
+            let verdict = parse(&json).map(|arguments| guard(cx, arguments));
+            async { verdict.map_err(ToolError::into_error)?.await }
+        }));
+        self
+    }
+
+    /// Like [`AgentBuilder::after_tool`](crate::AgentBuilder::after_tool), for this tool, and ahead of those.
+    pub fn after<F>(
+        mut self,
+        edit: impl Fn(ToolContext, Output) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Output>> + Send + 'static,
+    {
+        self.after.push(hook(edit));
+        self
+    }
+
     /// What the model calls it by.
     pub fn name(&self) -> &str {
-        &self.spec.name
+        &self.name
     }
 
-    pub(crate) fn check(&self) -> Result<(), &'static str> {
-        if !is_identifier(self.name(), 64) {
-            Err("needs a name of 1 to 64 letters, digits, `_` or `-`")
-        } else if self.spec.parameters["type"] != "object" {
-            Err("must take a struct with named fields, even if it has none")
+    /// What the model is told that it does.
+    pub fn description(&self) -> &str {
+        &self.description
+    }
+
+    pub(crate) fn spec(&self) -> ToolSpec {
+        let (name, description) = (self.name.clone(), self.description.clone());
+        ToolSpec { name, description, parameters: Value::clone(&self.schema.json) }
+    }
+
+    /// Whether its definition is usable. The error names it.
+    pub(crate) fn check(&self) -> Result<()> {
+        let Traits { kind, gate, approve_within, timeout, background, ends_turn, .. } = self.traits;
+        let flaw = if !is_identifier(self.name(), 64) {
+            "needs a name of 1 to 64 letters, digits, `_` or `-`".into()
+        } else if let Some(flaw) = &self.flaw {
+            flaw.clone()
+        } else if !self.schema.is_object() {
+            "must take a struct with named fields, even if it has none".into()
+        } else if let Err(why) = self.schema.validator() {
+            format!("has an unusable schema: {why}")
+        } else if self.retry.max_attempts() == 0 {
+            "has a retry policy of zero attempts".into()
+        } else if [timeout, approve_within].contains(&Some(Duration::ZERO)) {
+            "has a timeout or an approve_within of zero".into()
+        } else if approve_within.is_some() && gate == Gate::Never && kind.can_be_gated() {
+            "has approve_within, but never needs approval".into()
+        } else if u8::from(background) + u8::from(ends_turn) + u8::from(kind == Kind::Handoff) > 1 {
+            "can only do one of these: run in the background, end the turn, hand off".into()
         } else {
-            Ok(())
-        }
+            return Ok(());
+        };
+        Err(Error::bad_request(format!("the tool `{}` {flaw}", self.name)))
     }
 }
 
-/// What a running tool knows of its call.
-#[derive(Clone)]
-pub struct ToolContext {
-    pub(crate) key: String,
-    pub(crate) idempotency_key: String,
-}
-
-impl ToolContext {
-    /// The key of the object that the agent runs in. In a session, that is the agent's id.
-    pub fn key(&self) -> &str {
-        &self.key
-    }
-
-    /// The same in every attempt at this call, and different for every other call.
-    pub fn idempotency_key(&self) -> &str {
-        &self.idempotency_key
-    }
+fn typed<C, A, O, F>(run: impl Fn(C, A) -> F + Send + Sync + 'static) -> Code<C>
+where
+    A: DeserializeOwned,
+    O: Serialize,
+    F: Future<Output = Result<O, ToolError>> + Send + 'static,
+{
+    Arc::new(move |cx, arguments| {
+        let work = parse(arguments).map(|arguments| run(cx, arguments));
+        async move { Output::new(&work?.await?) }.boxed()
+    })
 }
 
 /// Whether every provider takes `text` as a tool's name or a call's id.
@@ -181,28 +384,5 @@ pub(crate) fn is_identifier(text: &str, longest: usize) -> bool {
 pub(crate) fn parse<A: DeserializeOwned>(arguments: &str) -> Result<A, ToolError> {
     let mut json = serde_json::Deserializer::from_str(arguments);
     serde_path_to_error::deserialize(&mut json)
-        .map_err(|error| ToolError::new("invalid_input", Error::from(error).message()))
-}
-
-fn as_text(output: &impl Serialize) -> Result<String, ToolError> {
-    let unwritable = |error: serde_json::Error| {
-        ToolError::new(
-            "invalid_output",
-            format!("The tool did its work, but its output is not JSON: {error}"),
-        )
-    };
-    let json = serde_json::to_string(output).map_err(unwritable)?;
-    if json.starts_with('"') { serde_json::from_str(&json).map_err(unwritable) } else { Ok(json) }
-}
-
-fn schema<A: JsonSchema>() -> Value {
-    // Many servers cannot follow references, or refuse an object that lists no properties.
-    let settings = SchemaSettings::default().with(|settings| {
-        settings.inline_subschemas = true;
-        settings.meta_schema = None;
-    });
-    let mut schema = settings.into_generator().into_root_schema_for::<A>();
-    schema.remove("title");
-    schema.ensure_object().entry("properties").or_insert(json!({}));
-    schema.to_value()
+        .map_err(|error| ToolError::invalid_input(Error::from(error).message()))
 }

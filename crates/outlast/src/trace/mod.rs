@@ -51,9 +51,9 @@ pub struct Span {
     pub error: Option<String>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Tracing {
-    pub tracers: Vec<Box<dyn Tracer>>,
+    pub tracers: Vec<Arc<dyn Tracer>>,
     /// Whether prompts, replies, arguments and results go into spans.
     pub content: bool,
 }

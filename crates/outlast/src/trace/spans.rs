@@ -20,7 +20,7 @@ pub(crate) struct Trace {
     agent: Agent,
     turn: TurnId,
     key: String,
-    pub clock: Clock,
+    clock: Clock,
 }
 
 impl Trace {
@@ -105,7 +105,7 @@ impl Trace {
         ];
         attributes.extend(usage(outcome.usage));
         let error = match &outcome.ending {
-            Ending::Failed { error } => Some(("turn_failed", error.clone())),
+            Ending::Failed { error, .. } => Some(("turn_failed", error.clone())),
             _ => None,
         };
         self.export("invoke_agent", "", start, attributes, error);

@@ -102,4 +102,8 @@ impl Model for ChatModel {
     fn price(&self) -> Option<Price> {
         self.connection.listed_price()
     }
+
+    fn context_window(&self) -> Option<u64> {
+        self.connection.listed_window()
+    }
 }

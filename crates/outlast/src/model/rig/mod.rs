@@ -102,6 +102,10 @@ impl Model for RigModel {
     fn price(&self) -> Option<Price> {
         self.connection.listed_price()
     }
+
+    fn context_window(&self) -> Option<u64> {
+        self.connection.listed_window()
+    }
 }
 
 fn over_http(connection: &Connection, wire: Wire) -> Result<DynModel<Completion>> {
@@ -138,6 +142,10 @@ fn listed(name: &str) -> Option<&'static ModelSpec> {
         same => same,
     };
     Catalog::builtin().resolve(&format!("{vendor}/{model}"))
+}
+
+pub(super) fn listed_window(name: &str) -> Option<u64> {
+    listed(name)?.context_window.map(Into::into)
 }
 
 pub(super) fn listed_price(name: &str) -> Option<Price> {

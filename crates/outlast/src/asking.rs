@@ -1,0 +1,160 @@
+//! Asking an agent's models from inside a step, with retries and fallbacks.
+
+use std::{sync::Arc, time::SystemTime};
+
+use outlast_engine::{Client, Clock, Context, Retry, SideStore, Stop};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Agent,
+    model::{
+        Draft, Finish, Message, Model, ModelError, Options, Reply, Request, ToolSpec, Usage,
+        load_files,
+    },
+    trace::Trace,
+};
+
+const RETRY: Retry = Retry::attempts(4);
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Asked {
+    pub reply: Result<Reply, ModelError>,
+    pub at: SystemTime,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Work,
+    /// Of a turn that ends early. In words, with no tools.
+    Summary,
+    Compaction,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Prompt<'a> {
+    pub instructions: &'a str,
+    pub messages: &'a [Message],
+    pub tools: &'a [ToolSpec],
+    pub options: &'a Options,
+}
+
+/// An agent's models, for one request.
+pub(crate) struct Models {
+    agent: Agent,
+    /// In the order in which they are tried.
+    models: Vec<Arc<dyn Model>>,
+    place: String,
+    trace: Option<(Trace, u32)>,
+    draft: Draft,
+    clock: Clock,
+    client: Client,
+    store: SideStore,
+}
+
+impl Models {
+    pub fn new(ctx: &Context, agent: &Agent, purpose: Purpose, place: String) -> Self {
+        let chosen = match purpose {
+            Purpose::Work => &None,
+            Purpose::Summary => &agent.0.summary_model,
+            Purpose::Compaction => &agent.0.compaction_model,
+        };
+        Self {
+            agent: agent.clone(),
+            models: chosen.clone().map_or_else(|| agent.0.models.clone(), |model| vec![model]),
+            place: format!("{place}/{purpose:?}"),
+            trace: None,
+            draft: Draft::default(),
+            clock: ctx.clock(),
+            client: ctx.client(),
+            store: ctx.side_store(""),
+        }
+    }
+
+    /// A turn that has fallen back stays there, and keeps that model's cache and reasoning.
+    pub fn starting_with(mut self, name: &str) -> Self {
+        let first = self.models.iter().position(|model| model.name() == name);
+        self.models.rotate_left(first.unwrap_or(0));
+        self
+    }
+
+    pub fn traced(self, trace: Option<Trace>, step: u32) -> Self {
+        Self { trace: trace.map(|trace| (trace, step)), ..self }
+    }
+
+    pub fn context_window(&self) -> Option<u64> {
+        self.models[0].context_window()
+    }
+
+    /// If it is stopped, the reply is what had been written by then.
+    pub async fn ask(&self, prompt: Prompt<'_>, stop: &Stop) -> Asked {
+        let Prompt { instructions, messages, tools, options } = prompt;
+        let request = Request {
+            instructions,
+            messages,
+            tools,
+            options,
+            client: Some(&self.client),
+            place: &self.place,
+        };
+        let (start, mut current) = (self.clock.now(), &self.models[0]);
+        let asking = async {
+            load_files(messages, &self.store).await?;
+            self.ask_each(request, &mut current).await
+        };
+        let reply = stop.unless_stopped(asking).await.unwrap_or_else(|| {
+            let so_far = Reply { finish: Finish::Stopped, ..self.draft.take() };
+            self.settle(&**current, request, start, Ok(so_far))
+        });
+        Asked { reply, at: self.clock.now() }
+    }
+
+    /// Tries each model in turn, keeping `current` at the one that is being asked.
+    async fn ask_each<'a>(
+        &'a self,
+        request: Request<'_>,
+        current: &mut &'a Arc<dyn Model>,
+    ) -> Result<Reply, ModelError> {
+        let mut failures = Vec::new();
+        for model in &self.models {
+            *current = model;
+            match RETRY.run(|| self.attempt(&**model, request)).await {
+                Ok(reply) => return Ok(reply),
+                Err(error) => failures.push((model.name(), error)),
+            }
+        }
+        let told = Vec::from_iter(
+            failures.iter().map(|(name, error)| format!("The model {name} failed: {error}")),
+        );
+        // What is wrong with the request matters more than that some model is down.
+        let (_, most_telling) = failures
+            .into_iter()
+            .min_by_key(|(_, error)| error.cause)
+            .expect("an agent has a model");
+        Err(most_telling.reworded(told.join("\n")))
+    }
+
+    async fn attempt(&self, model: &dyn Model, request: Request<'_>) -> Result<Reply, ModelError> {
+        self.draft.take();
+        let start = self.clock.now();
+        let reply = model.reply(request, &self.draft).await;
+        self.settle(model, request, start, reply)
+    }
+
+    /// Prices a reply, and traces the attempt.
+    fn settle(
+        &self,
+        model: &dyn Model,
+        request: Request<'_>,
+        start: SystemTime,
+        mut reply: Result<Reply, ModelError>,
+    ) -> Result<Reply, ModelError> {
+        if let Ok(reply) = &mut reply {
+            reply.model = model.name().to_owned();
+            Usage::settle(reply, request, self.agent.0.price_of(model));
+        }
+        if let Some((trace, step)) = &self.trace {
+            trace.model_call(start, *step, model.name(), request, reply.as_ref());
+        }
+        reply
+    }
+}

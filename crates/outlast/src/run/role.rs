@@ -1,0 +1,170 @@
+//! An agent as one turn has it.
+//!
+//! What shapes the turn's decisions is recorded at its start, so that new configuration cannot break
+//! a replay. The model is not among that. Its replies are recorded, so a turn that resumes under
+//! another model simply goes on with that one.
+
+use std::{collections::BTreeMap, ops::Deref, sync::Arc, time::SystemTime};
+
+use futures::future::join_all;
+use outlast_engine::{Context, Error, Result};
+use serde::{Deserialize, Serialize};
+
+use super::{Halt, Host, Turn};
+use crate::{
+    Agent, Budget, Tool, TurnId,
+    agent::{Definition, Tools},
+    compaction::Window,
+    log::Record,
+    model::{Options, ToolSpec, estimate_tokens},
+    tool::{Kind, Sizes, Traits},
+};
+
+#[derive(Clone)]
+pub(crate) struct Role {
+    pub agent: Agent,
+    /// The agent's, and those that its sources brought.
+    pub tools: Arc<Tools>,
+    pub settings: Settings,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Settings {
+    /// For a turn that has no invocation of its own to be named after.
+    pub fresh_id: TurnId,
+    pub at: SystemTime,
+    pub is_traced: bool,
+    pub options: Options,
+    pub instructions: String,
+    /// The list that follows the instructions, or why the turn cannot have one.
+    pub skills: Result<String>,
+    pub budget: Budget,
+    pub window: Window,
+    pub sizes: Sizes,
+    pub sums_up: bool,
+    pub tools: Vec<ToolSpec>,
+    pub traits: BTreeMap<String, Traits>,
+    /// A guess at what all this adds to each request.
+    pub tokens: u64,
+}
+
+impl Deref for Role {
+    type Target = Definition;
+
+    fn deref(&self) -> &Definition {
+        &self.agent.0
+    }
+}
+
+impl Role {
+    pub fn record(ctx: &Context, agent: &Agent) -> impl Future<Output = Result<Self>> + use<> {
+        let settings = ctx.step("settings", Settings::of(agent.clone(), ctx.clock()));
+        let (agent, tools) = (agent.clone(), agent.0.tools.clone());
+        async move { Ok(Self { agent, tools, settings: settings.await? }) }
+    }
+
+    /// Whether a call might leave a claim in the side store.
+    pub fn may_leave_claims(&self) -> bool {
+        self.settings.traits.values().any(|it| matches!(it.kind, Kind::AtMostOnce | Kind::Durable))
+    }
+
+    fn add(&mut self, tool: Arc<Tool>) {
+        if self.tools.contains_key(tool.name()) || self.settings.traits.contains_key(tool.name()) {
+            tracing::warn!("left out a second tool named `{}`", tool.name());
+        } else if let Err(error) = tool.check() {
+            tracing::warn!("left out a tool: {error}");
+        } else {
+            self.settings.add(&tool);
+            Arc::make_mut(&mut self.tools).insert(tool.name().to_owned(), tool);
+        }
+    }
+}
+
+impl Settings {
+    async fn of(Agent(agent): Agent, clock: outlast_engine::Clock) -> Result<Self> {
+        let skills = agent.skills.listing().await;
+        let mut options = agent.options.clone();
+        options.output_schema = agent.expected.for_provider();
+        let mut settings = Self {
+            fresh_id: TurnId(format!("turn_{}", crate::nonce())),
+            at: clock.now(),
+            is_traced: !agent.tracing.tracers.is_empty(),
+            options,
+            tokens: estimate_tokens(&agent.instructions)
+                + skills.as_deref().map_or(0, estimate_tokens),
+            instructions: agent.instructions.clone(),
+            skills,
+            budget: agent.budget,
+            window: agent.window(),
+            sizes: agent.sizes(),
+            sums_up: !agent.never_sums_up,
+            tools: Vec::new(),
+            traits: BTreeMap::new(),
+        };
+        agent.tools.values().for_each(|tool| settings.add(tool));
+        Ok(settings)
+    }
+
+    fn add(&mut self, tool: &Tool) {
+        let spec = tool.spec();
+        self.tokens += spec.tokens();
+        self.tools.insert(self.tools.partition_point(|it| it.name < spec.name), spec);
+        self.traits.insert(tool.name().to_owned(), tool.traits.clone());
+    }
+}
+
+impl<H: Host> Turn<H> {
+    /// The agent that has the turn now.
+    pub(super) fn role(&self) -> &Arc<Role> {
+        self.roles.last().expect("a turn begins with one")
+    }
+
+    /// Makes ready each agent that the log says the turn has been handed to.
+    pub(super) async fn follow_handoffs(&mut self) {
+        while let Some(tool) = self.progress.handoffs.get(self.roles.len() - 1) {
+            let target = self.role().tools.get(tool).and_then(|tool| tool.agent.as_ref());
+            let gone =
+                || Error::internal(format!("the turn was handed off by `{tool}`, which is gone"));
+            let role =
+                match target.ok_or_else(gone).and_then(|it| self.roles[0].agent.handing_off_to(it))
+                {
+                    Ok(agent) => Role::record(&self.ctx, &agent).await,
+                    Err(error) => Err(error),
+                };
+            match role {
+                Ok(role) => self.roles.push(Arc::new(role)),
+                Err(error) => return self.halt(Halt::Failed(error)),
+            }
+            self.equip().await;
+        }
+    }
+
+    /// Adds what the newest agent's sources bring.
+    pub(super) async fn equip(&mut self) {
+        if let Err(error) = &self.role().settings.skills {
+            self.halt(Halt::Failed(error.clone()));
+        }
+        let asking = self.role().sources.iter().map(|source| source(self.context(), ()));
+        let asking = Vec::from_iter(asking);
+        if asking.is_empty() {
+            return;
+        }
+        let (mut role, mut notes) = (Role::clone(self.role()), Vec::new());
+        for toolset in self.attend(join_all(asking)).await {
+            match toolset {
+                Ok(toolset) => {
+                    toolset.tools.into_iter().for_each(|tool| role.add(tool));
+                    notes.extend(toolset.note);
+                    self.at_end.extend(toolset.at_end);
+                }
+                Err(error) => self.halt(Halt::Failed(error)),
+            }
+        }
+        self.roles.pop();
+        self.roles.push(Arc::new(role));
+        let text = notes.join("\n");
+        if !text.is_empty() && !self.view.has_briefing(&text) {
+            self.record(Record::Briefed { text });
+        }
+    }
+}

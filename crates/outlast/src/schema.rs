@@ -1,0 +1,108 @@
+//! JSON Schemas: made from Rust types, and used to check what a model writes.
+
+use std::sync::{Arc, OnceLock};
+
+use jsonschema::Validator;
+use schemars::{JsonSchema, generate::SchemaSettings};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::tool::{clip, parse};
+
+const MAX_COMPLAINT_CHARS: usize = 500;
+
+/// A schema, and the type that a value must also parse as.
+#[derive(Clone)]
+pub(crate) struct Schema {
+    pub json: Arc<Value>,
+    parses: fn(&str) -> Result<(), String>,
+    validator: Arc<OnceLock<Result<Validator, String>>>,
+}
+
+impl Schema {
+    pub fn of<T: JsonSchema + DeserializeOwned>() -> Self {
+        // Many servers cannot follow references, or refuse an object that lists no properties.
+        let settings = SchemaSettings::default().with(|settings| {
+            settings.inline_subschemas = true;
+            settings.meta_schema = None;
+        });
+        let mut schema = settings.into_generator().into_root_schema_for::<T>();
+        schema.remove("title");
+        if schema.get("type").is_some_and(|it| it == "object") {
+            schema.ensure_object().entry("properties").or_insert(json!({}));
+        }
+        let parses = |json: &str| parse::<T>(json).map(drop).map_err(|it| it.message().to_owned());
+        Self { parses, ..Self::new(schema.to_value()) }
+    }
+
+    pub fn new(json: Value) -> Self {
+        Self { json: Arc::new(json), parses: |_| Ok(()), validator: Arc::default() }
+    }
+
+    /// Another schema for the same type.
+    pub fn with_json(&self, json: Value) -> Self {
+        Self { parses: self.parses, ..Self::new(json) }
+    }
+
+    /// Providers take nothing else at the top.
+    pub fn is_object(&self) -> bool {
+        self.json["type"] == "object"
+    }
+
+    pub fn validator(&self) -> Result<&Validator, String> {
+        let compile = || jsonschema::validator_for(&self.json).map_err(|error| error.to_string());
+        self.validator.get_or_init(compile).as_ref().map_err(Clone::clone)
+    }
+
+    /// Says what is wrong with `json`, in words for a model.
+    pub fn check(&self, json: &str) -> Result<(), String> {
+        let checked = (self.parses)(json).and_then(|()| {
+            let value = serde_json::from_str(json).map_err(|error| error.to_string())?;
+            self.validator()?.validate(&value).map_err(|error| {
+                match error.instance_path().as_str() {
+                    "" => error.to_string(),
+                    path => format!("{path}: {error}"),
+                }
+            })
+        });
+        checked.map_err(|why| clip(why, MAX_COMPLAINT_CHARS))
+    }
+}
+
+/// An object with these fields, all required, each schema's own references still pointing into it.
+pub(crate) fn object<'a>(fields: impl IntoIterator<Item = (&'a str, Value)>) -> Value {
+    let (mut properties, mut required) = (serde_json::Map::new(), Vec::new());
+    for (name, schema) in fields {
+        properties.insert(name.into(), moved_to(&format!("/properties/{name}"), schema));
+        required.push(name);
+    }
+    json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false })
+}
+
+/// `schema`, ready to be put at `pointer` inside another.
+pub(crate) fn moved_to(pointer: &str, mut schema: Value) -> Value {
+    fn rebase(value: &mut Value, pointer: &str) {
+        if let Some(Value::String(target)) = value.get_mut("$ref")
+            && (target == "#" || target.starts_with("#/"))
+        {
+            target.insert_str(1, pointer);
+        }
+        match value {
+            Value::Object(fields) => fields.values_mut().for_each(|it| rebase(it, pointer)),
+            Value::Array(items) => items.iter_mut().for_each(|it| rebase(it, pointer)),
+            _ => {}
+        }
+    }
+    if let Some(keywords) = schema.as_object_mut() {
+        keywords.retain(|keyword, _| keyword != "$schema" && keyword != "$id");
+    }
+    rebase(&mut schema, pointer);
+    schema
+}
+
+/// The JSON of the field `name` of an object, exactly as it was written.
+pub(crate) fn field<'a>(object: &'a str, name: &str) -> Result<&'a str, String> {
+    let fields: std::collections::BTreeMap<String, &serde_json::value::RawValue> =
+        serde_json::from_str(object).map_err(|error| error.to_string())?;
+    fields.get(name).map(|json| json.get()).ok_or_else(|| format!("missing field `{name}`"))
+}

@@ -1,0 +1,161 @@
+//! The approvals that wait for a person, as the controller holds them.
+//!
+//! Its one state value has their ids, and each decision until the turn has logged it. The requests
+//! themselves can be large, so each has a key of its own.
+
+use futures::future::try_join_all;
+use outlast_engine::{Context, Error, InvocationId, Result};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Session,
+    controller::{self, change},
+    messages::text,
+    notifications::{self, Topic},
+};
+use crate::{Approval, Decision};
+
+const MAX_REASON_BYTES: usize = 4 << 10;
+/// A list ends early past this much. The rest show as those before them are decided.
+const MAX_LIST_BYTES: usize = 8 << 20;
+
+/// A person's decision on an [`Approval`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ResolveApproval {
+    /// Which one.
+    pub approval_id: String,
+    /// Yes or no.
+    pub decision: Resolution,
+    /// Their words. The model is told.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+/// Yes or no.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[expect(missing_docs, reason = "the names say it")]
+pub enum Resolution {
+    Approved,
+    Rejected,
+}
+
+impl ResolveApproval {
+    /// Says yes.
+    pub fn approve(approval: &Approval) -> Self {
+        Self { approval_id: approval.id.clone(), decision: Resolution::Approved, reason: None }
+    }
+
+    /// Says no.
+    pub fn reject(approval: &Approval, reason: impl Into<String>) -> Self {
+        Self {
+            decision: Resolution::Rejected,
+            reason: Some(reason.into()),
+            ..Self::approve(approval)
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Opening {
+    pub invocation: InvocationId,
+    pub approval: Approval,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Withdrawal {
+    pub invocation: InvocationId,
+    pub id: String,
+}
+
+fn key(id: &str) -> String {
+    format!("approval/{id}")
+}
+
+pub(super) async fn list(ctx: Context) -> Result<Vec<Approval>> {
+    let controller = controller::load(&ctx).await?;
+    let approvals = try_join_all(controller.approvals().iter().map(|id| ctx.get(key(id)))).await?;
+    let mut bytes = 0;
+    let fits = |approval: &Approval| {
+        let has_room = bytes < MAX_LIST_BYTES;
+        bytes += serde_json::to_string(approval).map_or(0, |json| json.len());
+        has_room
+    };
+    Ok(approvals.into_iter().flatten().take_while(fits).collect())
+}
+
+pub(super) async fn resolve(
+    session: Session,
+    ctx: Context,
+    resolve: ResolveApproval,
+) -> Result<bool> {
+    let ResolveApproval { approval_id: id, decision, reason } = resolve;
+    let reason = reason.filter(|reason| !reason.trim().is_empty());
+    let reason = reason.map(|reason| text("reason", &reason, MAX_REASON_BYTES)).transpose()?;
+    let decision = Decision { approved: decision == Resolution::Approved, reason };
+    change(session, &ctx, async |it| {
+        it.check_on_turn();
+        let is_waiting = it
+            .state
+            .turn
+            .as_ref()
+            .is_some_and(|turn| turn.is_live() && turn.approvals.contains(&id));
+        if is_waiting {
+            it.wake(|turn| {
+                turn.approvals.retain(|other| *other != id);
+                turn.decisions.push((id, decision));
+            });
+        }
+        Ok(is_waiting)
+    })
+    .await
+}
+
+pub(super) async fn open(
+    session: Session,
+    ctx: Context,
+    Opening { invocation, approval }: Opening,
+) -> Result<()> {
+    change(session, &ctx, async |it| {
+        let turn = it.state.turn.as_mut().filter(|turn| turn.invocation == invocation);
+        let turn = turn.ok_or_else(|| Error::new(409, "the controller has moved on"))?;
+        let is_decided = turn.decisions.iter().any(|(id, _)| *id == approval.id);
+        if !is_decided && !turn.approvals.contains(&approval.id) {
+            ctx.set(key(&approval.id), &approval);
+            turn.approvals.push(approval.id);
+        }
+        Ok(())
+    })
+    .await
+}
+
+/// Returns the decision if it is too late for that.
+pub(super) async fn withdraw(
+    session: Session,
+    ctx: Context,
+    Withdrawal { invocation, id }: Withdrawal,
+) -> Result<Option<Decision>> {
+    change(session, &ctx, async |it| {
+        let Some(turn) = it.state.turn.as_mut().filter(|turn| turn.invocation == invocation) else {
+            return Ok(None);
+        };
+        turn.approvals.retain(|other| *other != id);
+        Ok(turn
+            .decisions
+            .iter()
+            .find(|(other, _)| *other == id)
+            .map(|(_, decision)| decision.clone()))
+    })
+    .await
+}
+
+/// Follows any change of the controller's state.
+pub(super) async fn note_changes(ctx: &Context, before: &[String], after: &[String]) -> Result<()> {
+    if before == after {
+        return Ok(());
+    }
+    let after = std::collections::BTreeSet::from_iter(after);
+    before.iter().filter(|id| !after.contains(id)).for_each(|id| ctx.clear(key(id)));
+    notifications::publish(ctx, Topic::Approvals).await
+}
