@@ -13,6 +13,7 @@
 #[macro_use]
 mod support;
 
+mod agents;
 mod bad_input;
 mod chaos;
 

@@ -34,7 +34,14 @@ async fn a_turn_with_a_tool_leaves_the_documented_entries(backend: Backend) {
     );
     assert_eq!(
         offered,
-        ["cancelOperation", "getWeather", "humanApproval", "readToolResult", "sleep"]
+        [
+            "cancelOperation",
+            "executeProgram",
+            "getWeather",
+            "humanApproval",
+            "readToolResult",
+            "sleep"
+        ]
     );
     let call = json!({ "index": 0, "id": "w", "function": { "name": "getWeather", "arguments": r#"{"city":"Berlin"}"# } });
     first.reply(json!({ "content": "Looking.", "tool_calls": [call] }), "tool_calls");

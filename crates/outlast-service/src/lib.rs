@@ -48,7 +48,11 @@ impl Service {
             .instructions(Vec::from_iter(instructions.into_iter().flatten()).join("\n\n"))
             .tools(tools::built_in()?)
             .tools(own_tools)
+            .programs()
             .budget(settings.budget());
+        if settings.code_mode == Some(true) {
+            agent = agent.code_mode();
+        }
         if let Some(folder) = &settings.skills {
             agent = agent.skills(Folder::open(folder)?);
         }

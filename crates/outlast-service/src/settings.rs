@@ -42,6 +42,8 @@ pub struct Settings {
     pub context_window: Option<u64>,
     /// The model that summarises long conversations.
     pub compactor_model: Option<String>,
+    /// Whether programs are the model's only way to call tools.
+    pub code_mode: Option<bool>,
     /// A folder of skills.
     pub skills: Option<PathBuf>,
     /// Caps each reply.
@@ -114,6 +116,7 @@ impl Settings {
             max_seconds: parsed("AGENT_MAX_SECONDS")?,
             context_window: parsed("AGENT_CONTEXT_WINDOW")?,
             compactor_model: variable("COMPACTOR_MODEL"),
+            code_mode: parsed("AGENT_CODE_MODE")?,
             skills: parsed("AGENT_SKILLS")?,
             max_output_tokens: parsed("AGENT_MODEL_MAX_OUTPUT_TOKENS")?,
             fallback: variable("AGENT_FALLBACK_MODELS")
@@ -147,6 +150,7 @@ impl Settings {
             max_seconds: self.max_seconds.or(weaker.max_seconds),
             context_window: self.context_window.or(weaker.context_window),
             compactor_model: self.compactor_model.or(weaker.compactor_model),
+            code_mode: self.code_mode.or(weaker.code_mode),
             skills: self.skills.or(weaker.skills),
             max_output_tokens: self.max_output_tokens.or(weaker.max_output_tokens),
             fallback: self.fallback.or(weaker.fallback),

@@ -10,7 +10,7 @@ use crate::{
     Output, ProgressEvent, ToolError, TurnId,
     model::Message,
     run::{Event, Role, Seat},
-    tool::{self, RunningCall},
+    tool::{self, RunningCall, ToolResult},
     trace::Trace,
 };
 
@@ -150,21 +150,19 @@ impl CallContext {
         name: &str,
         input: &(impl Serialize + Sync),
     ) -> Result<O, ToolError> {
-        self.call_with_json(name, serde_json::to_string(input)?).await?.parse()
+        self.start_call(name, serde_json::to_string(input)?).await?.parse()
     }
 
-    pub(crate) async fn call_with_json(
+    pub(crate) fn start_call(
         &self,
         name: &str,
         arguments: String,
-    ) -> Result<Output, ToolError> {
-        let (reply, replied) = oneshot::channel();
-        let call = self.running().inner_call(name, arguments);
-        let mut stop_if_dropped = Unanswered(&self.seat, Some(call.id.clone()));
+    ) -> impl Future<Output = Result<Output, ToolError>> + use<> {
+        let (call, (reply, replied)) =
+            (self.running().inner_call(name, arguments), oneshot::channel());
+        let stop_if_dropped = Unanswered(self.seat.clone(), Some(call.id.clone()));
         self.seat.tell(Event::Nested { call, role: self.role.clone(), reply });
-        let result = replied.await.map_err(|_| Error::cancelled())?;
-        stop_if_dropped.1 = None;
-        result.into_output()
+        async move { stop_if_dropped.until(replied).await }
     }
 
     /// Like [`Context::step`], but `work` runs at most once. If a crash cuts it off, the error is
@@ -222,9 +220,17 @@ impl CallContext {
 }
 
 /// A nested call, by id, until its caller has the result.
-struct Unanswered<'a>(&'a Seat, Option<String>);
+struct Unanswered(Arc<Seat>, Option<String>);
 
-impl Drop for Unanswered<'_> {
+impl Unanswered {
+    async fn until(mut self, replied: oneshot::Receiver<ToolResult>) -> Result<Output, ToolError> {
+        let result = replied.await.map_err(|_| Error::cancelled())?;
+        self.1 = None;
+        result.into_output()
+    }
+}
+
+impl Drop for Unanswered {
     fn drop(&mut self) {
         if let Some(call) = self.1.take() {
             self.0.tell(Event::Stop { call });

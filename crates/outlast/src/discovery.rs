@@ -97,7 +97,7 @@ impl Discovery {
         finding.await.map_err(|error| error.context("cannot discover handlers"))
     }
 
-    /// A tool for each of those. It takes `{key, input}`, or whichever of them its handler does.
+    /// A [deferred](Tool::deferred) tool for each of those. It takes `{key, input}`, or whichever of them its handler does.
     pub async fn tools(&self, ctx: &Context) -> Result<Vec<Tool>> {
         let found = self.find(ctx).await?;
         Ok(found
@@ -160,6 +160,7 @@ fn tool(name: &str, handler: &HandlerInfo) -> Tool {
     let schema = schema::object(key.into_iter().chain(input_schema.map(|it: Value| ("input", it))));
     let description = description.unwrap_or_else(|| format!("Calls {service}/{handler}."));
 
+    let provider = service.clone();
     let call = move |cx: &TurnContext, arguments: &str| {
         let field = |name| schema::field(arguments, name).map_err(ToolError::invalid_input);
         let key = keyed.then(|| parse::<String>(field("key")?)).transpose()?;
@@ -173,4 +174,6 @@ fn tool(name: &str, handler: &HandlerInfo) -> Tool {
         })
     };
     Tool::declare(name, description, Schema::new(schema), Body::Handler(Arc::new(call)))
+        .deferred()
+        .provider(provider)
 }

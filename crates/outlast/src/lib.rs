@@ -46,8 +46,11 @@ mod hooks;
 mod log;
 pub mod model;
 mod output;
+#[cfg(feature = "programs")]
+mod program;
 mod run;
 mod schema;
+pub mod search;
 pub mod session;
 pub mod skills;
 mod sources;

@@ -108,6 +108,10 @@ pub(crate) enum Record {
         /// Nobody decided: it expired, or is no longer wanted.
         withdrawn: bool,
     },
+    /// A search has found these tools, which are on offer from here.
+    Found {
+        tools: Vec<String>,
+    },
     /// By a sub-agent.
     Spent(Spent),
     /// The agent behind this tool has the turn from here.

@@ -13,6 +13,7 @@ use crate::{
     hooks::{Hook, Hooks},
     model::{IntoModel, Model, Options, Price},
     output::Expected,
+    search::search_tool,
     skills::Shelf,
     tool::{Kind, Sizes},
     trace::Tracing,
@@ -54,6 +55,9 @@ pub(crate) struct Definition {
     pub summary_model: Option<Arc<dyn Model>>,
     pub never_sums_up: bool,
     pub skills: Shelf,
+    pub program_tool: Option<Arc<Tool>>,
+    pub is_in_code_mode: bool,
+    pub shows_all_tools: bool,
     pub own_tools: Vec<Arc<Tool>>,
     /// Given to one run. They carry on through a handoff.
     pub run_tools: Vec<Arc<Tool>>,
@@ -111,12 +115,13 @@ impl Definition {
     /// Checks it, and works out its tools.
     fn complete(mut self) -> Result<Agent> {
         self.check()?;
-        let given = self.own_tools.iter().chain(&self.run_tools).cloned();
+        let given = self.own_tools.iter().chain(&self.run_tools).chain(&self.program_tool).cloned();
         let mut implied = Vec::from_iter(self.skills.tools());
         if given.clone().count() + implied.len() + self.sources.len() > 0 {
             implied.extend(self.sizes().reader());
         }
         implied.extend(self.expected.finish_tool());
+        implied.extend(given.clone().any(|tool| self.withholds(&tool)).then(search_tool));
 
         let mut tools = Tools::new();
         for tool in given.chain(implied.into_iter().map(Arc::new)) {
@@ -172,6 +177,10 @@ impl Definition {
         }
         let mut agents = self.tools.values().filter_map(|tool| tool.agent.as_ref());
         agents.try_for_each(|agent| agent.0.check_prices())
+    }
+
+    pub fn withholds(&self, tool: &Tool) -> bool {
+        tool.is_deferred && !self.shows_all_tools
     }
 
     pub fn price_of(&self, model: &dyn Model) -> Option<Price> {

@@ -139,7 +139,7 @@ pub(crate) fn start(
     summariser: Summariser,
 ) -> Option<Operation<Vec<Record>>> {
     let (window, options) = (role.settings.window, role.settings.options.clone());
-    let besides_messages = view.size(role.settings.tokens) - view.tokens();
+    let besides_messages = view.size(role.tokens()) - view.tokens();
     // The most that the messages may come to, when they are too many as they are.
     let must_fit = match cause {
         CompactionCause::Overflow => Some(view.tokens() / 2),

@@ -57,11 +57,19 @@ impl<H: Host> Turn<H> {
         }
         self.finish_screening().await;
         let Some(batch) = &self.progress.batch else { return };
-        let (calls, value) = (batch.reports(), self.first_output(|it| it.ends_turn));
+        // A nested value counts only if the call that it was made under has succeeded.
+        let stands = |(nested, _): &(Call, Output)| {
+            batch.outputs().any(|(call, _)| call.id == nested.root())
+        };
+        let nested = std::mem::take(&mut self.calls.final_values).into_iter().find(stands);
+        let value = self
+            .first_output(|it| it.ends_turn)
+            .or(nested.map(|(call, output)| (call.name, output)));
+        let calls = batch.reports();
         let handoff = self.first_output(|it| it.kind == Kind::Handoff);
 
         // These are stored with the end of the batch, so that neither is found without the other.
-        let conclusion = match value.or(self.calls.final_value.take()) {
+        let conclusion = match value {
             Some((tool, output)) => self.conclude_with(tool, output).await,
             None => None,
         };

@@ -17,8 +17,8 @@ use crate::{
 pub(super) struct Calls {
     /// By id. A nested call's id begins with its caller's.
     running: BTreeMap<String, Running>,
-    /// The name and output of a nested call that ends the turn.
-    pub final_value: Option<(String, Output)>,
+    /// The nested calls of this batch that would end the turn, and their outputs.
+    pub final_values: Vec<(Call, Output)>,
 }
 
 struct Running {
@@ -65,7 +65,7 @@ impl<H: Host> Turn<H> {
     }
 
     pub(super) fn traits_of(&self, call: &Call) -> Traits {
-        self.role_of(call).settings.traits.get(&call.name).cloned().unwrap_or_default()
+        self.role_of(call).traits(&call.name).cloned().unwrap_or_default()
     }
 
     pub(super) fn start(&mut self, call: Call, resumed: Option<Resumed>) {
@@ -110,7 +110,7 @@ impl<H: Host> Turn<H> {
         reply: oneshot::Sender<ToolResult>,
     ) {
         let caller = call.caller().and_then(|id| self.calls.running.get(id));
-        let refusal = match role.settings.traits.get(&call.name) {
+        let refusal = match role.traits(&call.name) {
             _ if caller.is_none_or(|it| it.result.is_some() || it.call.stop.is_requested()) => {
                 ToolResult::cancelled()
             }
@@ -181,7 +181,7 @@ impl<H: Host> Turn<H> {
         };
         self.record(Record::NestedFinished { step: call.step, call: report });
         if let Some(output) = result.output().filter(|_| running.traits.ends_turn) {
-            self.calls.final_value.get_or_insert((call.name.clone(), output.clone()));
+            self.calls.final_values.push((call.clone(), output.clone()));
         }
         let _ = caller.send(result);
         if let Some(held) = self.calls.running.get_mut(caller_id).and_then(|it| it.result.take()) {

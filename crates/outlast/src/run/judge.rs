@@ -77,8 +77,11 @@ impl<H: Host> Turn<H> {
             return Err("It had more than one handoff. Choose one.".into());
         }
         for ToolCall { name, arguments, .. } in &mut reply.calls {
-            if !traits.contains_key(name) {
-                return Err(format!("It called {name:.100?}, and there is no tool of that name."));
+            if !self.role().offers(name) {
+                let hint = self.role().how_to_call_others();
+                return Err(format!(
+                    "It called {name:.100?}, and there is no tool of that name.{hint}"
+                ));
             }
             if arguments.trim().is_empty() {
                 *arguments = "{}".into();

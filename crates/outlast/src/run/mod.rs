@@ -155,6 +155,7 @@ impl<H: Host> Turn<H> {
         let _alarm = self.set_alarm();
         self.equip().await;
         self.follow_handoffs().await;
+        self.load_found_tools().await;
         self.resume_calls();
         let ending = loop {
             if self.progress.batch.is_some() {
@@ -250,6 +251,7 @@ impl<H: Host> Turn<H> {
             Event::Decided { id, decision } => self.decide(id, decision),
             Event::Lapsed { id, why } => self.withdraw_approval(&id, &why).await,
             Event::Screened(verdict) => self.take_verdict(verdict),
+            Event::Found(tools) => self.record(Record::Found { tools }),
             Event::Progress(event) => self.announce(|| event),
             Event::Spent(spent) => self.log(Record::Spent(spent)),
             Event::OutOfTime => {

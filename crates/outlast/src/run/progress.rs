@@ -16,6 +16,8 @@ use crate::{
     tool::{Resumed, ToolResult},
 };
 
+const MAX_FOUND: usize = 40;
+
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Progress {
     pub id: TurnId,
@@ -36,6 +38,9 @@ pub(crate) struct Progress {
     pub(super) spent: Spent,
     /// The tools by which the turn has changed hands.
     pub(super) handoffs: Vec<String>,
+
+    /// The deferred tools on offer, in the order in which they were found.
+    pub(super) found: Vec<String>,
 
     /// The model that gave the last reply.
     pub(super) model: String,
@@ -119,6 +124,11 @@ impl Call {
         self.id.rsplit_once(':').map(|(caller, _)| caller)
     }
 
+    /// The id of the model's own call, under which it runs.
+    pub fn root(&self) -> &str {
+        self.id.split(':').next().unwrap_or(&self.id)
+    }
+
     pub fn place(&self) -> String {
         self.path
             .iter()
@@ -186,6 +196,13 @@ impl Progress {
                 }
             }
             Record::ApprovalClosed { id, .. } => drop(self.approvals.remove(id)),
+            Record::Found { tools } => {
+                let new =
+                    Vec::from_iter(tools.iter().filter(|tool| !self.found.contains(tool)).cloned());
+                let excess = (self.found.len() + new.len()).saturating_sub(MAX_FOUND);
+                self.found.extract_if(.., |old| !tools.contains(old)).take(excess).for_each(drop);
+                self.found.extend(new);
+            }
             Record::HandedOff { tool } => self.handoffs.push(tool.clone()),
             Record::Concluded(ending) => self.phase = Phase::Ending(ending.clone()),
             Record::Ended { .. } => self.is_open = false,

@@ -4,7 +4,7 @@
 //! a replay. The model is not among that. Its replies are recorded, so a turn that resumes under
 //! another model simply goes on with that one.
 
-use std::{collections::BTreeMap, ops::Deref, sync::Arc, time::SystemTime};
+use std::{borrow::Cow, collections::BTreeMap, ops::Deref, sync::Arc, time::SystemTime};
 
 use futures::future::join_all;
 use outlast_engine::{Context, Error, Result};
@@ -17,8 +17,11 @@ use crate::{
     compaction::Window,
     log::Record,
     model::{Options, ToolSpec, estimate_tokens},
+    search::search_tool,
     tool::{Kind, Sizes, Traits},
 };
+
+const SEARCH: &str = "searchTools";
 
 #[derive(Clone)]
 pub(crate) struct Role {
@@ -26,6 +29,9 @@ pub(crate) struct Role {
     /// The agent's, and those that its sources brought.
     pub tools: Arc<Tools>,
     pub settings: Settings,
+    /// The deferred tools that it offers, and the names that those were loaded by.
+    found: Vec<ToolSpec>,
+    found_by: Vec<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -42,10 +48,11 @@ pub(crate) struct Settings {
     pub window: Window,
     pub sizes: Sizes,
     pub sums_up: bool,
-    pub tools: Vec<ToolSpec>,
+    is_in_code_mode: bool,
+    /// Deferred tools are recorded when they are found, so thousands cost nothing here.
+    tools: Vec<ToolSpec>,
     pub traits: BTreeMap<String, Traits>,
-    /// A guess at what all this adds to each request.
-    pub tokens: u64,
+    tokens: u64,
 }
 
 impl Deref for Role {
@@ -60,7 +67,59 @@ impl Role {
     pub fn record(ctx: &Context, agent: &Agent) -> impl Future<Output = Result<Self>> + use<> {
         let settings = ctx.step("settings", Settings::of(agent.clone(), ctx.clock()));
         let (agent, tools) = (agent.clone(), agent.0.tools.clone());
-        async move { Ok(Self { agent, tools, settings: settings.await? }) }
+        async move {
+            Ok(Self {
+                agent,
+                tools,
+                settings: settings.await?,
+                found: Vec::new(),
+                found_by: Vec::new(),
+            })
+        }
+    }
+
+    /// As recorded, or else as defined: a tool may call one that the model has never been offered.
+    pub fn traits(&self, name: &str) -> Option<&Traits> {
+        self.settings.traits.get(name).or_else(|| Some(&self.tools.get(name)?.traits))
+    }
+
+    /// Whether the model may call it.
+    pub fn offers(&self, name: &str) -> bool {
+        let is_direct = |it: &Traits| {
+            !self.settings.is_in_code_mode || it.runs_code || it.kind == Kind::Handoff
+        };
+        self.settings.traits.get(name).is_some_and(is_direct)
+    }
+
+    /// What to tell a model that has called a tool that it may not.
+    pub fn how_to_call_others(&self) -> &str {
+        match self.settings.traits.contains_key(SEARCH) {
+            _ if self.settings.is_in_code_mode => " Call tools from a program.",
+            true => " Load it with searchTools first.",
+            false => "",
+        }
+    }
+
+    pub fn offered(&self) -> Cow<'_, [ToolSpec]> {
+        if self.found.is_empty() && !self.settings.is_in_code_mode {
+            return Cow::Borrowed(&self.settings.tools);
+        }
+        let all = self.settings.tools.iter().chain(&self.found).cloned();
+        let (mut offered, indirect): (Vec<_>, Vec<_>) =
+            all.partition(|spec| self.offers(&spec.name));
+        for program in offered.iter_mut().filter(|spec| self.settings.traits[&spec.name].runs_code)
+        {
+            for ToolSpec { name, description, parameters } in &indirect {
+                program.description +=
+                    &format!("\n\ntools[{name:?}]: {description}\nIt takes {parameters}");
+            }
+        }
+        offered.into()
+    }
+
+    /// A guess at what the instructions and tools add to each request.
+    pub fn tokens(&self) -> u64 {
+        self.settings.tokens + self.found.iter().map(ToolSpec::tokens).sum::<u64>()
     }
 
     /// Whether a call might leave a claim in the side store.
@@ -71,6 +130,11 @@ impl Role {
     fn add(&mut self, tool: Arc<Tool>) {
         if self.tools.contains_key(tool.name()) || self.settings.traits.contains_key(tool.name()) {
             tracing::warn!("left out a second tool named `{}`", tool.name());
+        } else if self.withholds(&tool) {
+            Arc::make_mut(&mut self.tools).insert(tool.name().to_owned(), tool);
+            if !self.tools.contains_key(SEARCH) {
+                self.add(Arc::new(search_tool()));
+            }
         } else if let Err(error) = tool.check() {
             tracing::warn!("left out a tool: {error}");
         } else {
@@ -98,10 +162,15 @@ impl Settings {
             window: agent.window(),
             sizes: agent.sizes(),
             sums_up: !agent.never_sums_up,
+            is_in_code_mode: agent.is_in_code_mode,
             tools: Vec::new(),
             traits: BTreeMap::new(),
         };
-        agent.tools.values().for_each(|tool| settings.add(tool));
+        agent
+            .tools
+            .values()
+            .filter(|tool| !agent.withholds(tool))
+            .for_each(|tool| settings.add(tool));
         Ok(settings)
     }
 
@@ -139,6 +208,34 @@ impl<H: Host> Turn<H> {
         }
     }
 
+    /// Records and offers the tools that searches have found.
+    pub(super) async fn load_found_tools(&mut self) {
+        let (role, names) = (self.role(), &self.progress.found);
+        if role.found_by == *names {
+            return;
+        }
+        let tools = names
+            .iter()
+            .filter_map(|name| role.tools.get(name).filter(|tool| role.withholds(tool)));
+        let tools = Vec::from_iter(tools.map(|tool| (tool.spec(), tool.traits.clone())));
+        let mut role = Role { found_by: names.clone(), found: Vec::new(), ..Role::clone(role) };
+        match self.ctx.step("tools", async { Ok(tools) }).await {
+            Err(error) => self.halt(Halt::Failed(error)),
+            Ok(tools) => {
+                for (spec, traits) in tools {
+                    role.settings.traits.insert(spec.name.clone(), traits);
+                    role.found.push(spec);
+                }
+            }
+        }
+        self.replace_role(role);
+    }
+
+    fn replace_role(&mut self, role: Role) {
+        self.roles.pop();
+        self.roles.push(Arc::new(role));
+    }
+
     /// Adds what the newest agent's sources bring.
     pub(super) async fn equip(&mut self) {
         if let Err(error) = &self.role().settings.skills {
@@ -160,8 +257,7 @@ impl<H: Host> Turn<H> {
                 Err(error) => self.halt(Halt::Failed(error)),
             }
         }
-        self.roles.pop();
-        self.roles.push(Arc::new(role));
+        self.replace_role(role);
         let text = notes.join("\n");
         if !text.is_empty() && !self.view.has_briefing(&text) {
             self.record(Record::Briefed { text });

@@ -74,6 +74,8 @@ pub(crate) enum Event {
     },
     /// The hooks have seen the first message that waits.
     Screened(Result<Verdict<String>>),
+    /// By a search, best first.
+    Found(Vec<String>),
     Progress(ProgressEvent),
     /// By a sub-agent, which has charged the meter already.
     Spent(Spent),

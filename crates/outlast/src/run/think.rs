@@ -22,6 +22,7 @@ const LEAST_OUTPUT_TOKENS: u32 = 1_024;
 impl<H: Host> Turn<H> {
     /// Asks the model what to do next. A steer or an interrupt stops the call.
     pub(super) async fn think(&mut self) {
+        self.load_found_tools().await;
         self.record(Record::Thinking);
         if self.make_room().await {
             return;
@@ -54,7 +55,7 @@ impl<H: Host> Turn<H> {
     /// Shortens the view if that is due. Returns whether it tried.
     pub(super) async fn make_room(&mut self) -> bool {
         let (role, progress) = (self.role(), &self.progress);
-        let (window, size) = (role.settings.window, self.view.size(role.settings.tokens));
+        let (window, size) = (role.settings.window, self.view.size(role.tokens()));
         let cause = match progress.overflow {
             Overflow::Reported => CompactionCause::Overflow,
             _ if progress.has_just_compacted => return false,
@@ -143,11 +144,11 @@ impl<H: Host> Turn<H> {
             let parts =
                 parts.into_iter().flatten().map(String::as_str).filter(|part| !part.is_empty());
             let instructions = Vec::from_iter(parts).join("\n\n");
-            let tools = if purpose == Purpose::Work { &settings.tools[..] } else { &[] };
+            let tools = if purpose == Purpose::Work { role.offered() } else { Default::default() };
             let prompt = Prompt {
                 instructions: &instructions,
                 messages: &messages,
-                tools,
+                tools: &tools,
                 options: &options,
             };
             Ok(models.ask(prompt, &stop).await)

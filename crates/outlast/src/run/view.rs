@@ -14,7 +14,7 @@ use crate::{
     compaction::{Compaction, clip_message},
     log::{Input, Judgement, Record, Replied},
     model::Message,
-    session::{CallReport, Delivery},
+    session::{CallReport, CallStatus, Delivery},
     tool::ToolResult,
 };
 
@@ -105,7 +105,8 @@ impl View {
                 }
             }
             Record::OperationFinished { call, result, .. } => self.note(&operation_result(call, result)),
-            Record::SummingUp { why } => self.note(&format!(
+            Record::NestedFinished { call, .. } => self.held.extend(unfinished(call).map(|it| (note(&it), false))),
+Record::SummingUp { why } => self.note(&format!(
                 "{why}\nStop now, and call no tool. Tell the user briefly what was done, what was not, and \
                  which calls have an unknown outcome."
             )),
@@ -117,10 +118,9 @@ impl View {
             | Record::SummaryFailed { .. }
             | Record::Started { .. }
             | Record::NestedStarted { .. }
-            | Record::NestedFinished { .. }
-            | Record::ApprovalOpened { .. }
+                        | Record::ApprovalOpened { .. }
             | Record::ApprovalClosed { .. }
-            | Record::Spent(_)
+            | Record::Spent(_) | Record::Found { .. }
             | Record::HandedOff { .. }
             | Record::Concluded(_)
             | Record::Continued { .. } => {}
@@ -243,6 +243,18 @@ fn labelled(Input { text, delivery, .. }: &Input) -> String {
         Delivery::Queued => format!("[The user queued this while you were busy]\n{text}"),
         Delivery::Steer => format!("[The user sent this to steer the work in progress]\n{text}"),
     }
+}
+
+/// The model never sees a nested call, and its caller may well report success.
+fn unfinished(CallReport { id, name, status, error, .. }: &CallReport) -> Option<String> {
+    let what = match status {
+        _ if error.as_ref()?.is_outcome_unknown() => {
+            "its outcome is unknown: it may have taken effect"
+        }
+        Some(CallStatus::Cancelled) if name != "sleep" => "it was stopped before it finished",
+        _ => return None,
+    };
+    Some(format!("A tool made the call {id} to {name}, and {what}."))
 }
 
 fn operation_result(call: &CallReport, result: &ToolResult) -> String {

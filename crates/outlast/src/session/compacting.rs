@@ -27,7 +27,7 @@ pub(super) async fn compact(session: Session, ctx: Context, agent: Agent) -> Res
     let role = Role::record(&ctx, &agent);
     let ((pages, Recalled { progress, view }), role) = (Pages::load(&ctx).await?, role.await?);
     // A turn that has begun meanwhile compacts for itself.
-    if progress.is_open || !role.settings.window.is_nearly_due_at(view.size(role.settings.tokens)) {
+    if progress.is_open || !role.settings.window.is_nearly_due_at(view.size(role.tokens())) {
         return Ok(());
     }
     let models = Models::new(&ctx, &agent, Purpose::Compaction, ctx.invocation_id().to_string())

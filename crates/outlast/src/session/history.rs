@@ -256,6 +256,7 @@ pub(super) fn entries(record: &Record, turn: &mut TurnId) -> Vec<Entry> {
         | Record::Started { .. }
         | Record::Returned { .. }
         | Record::Spent(_)
+        | Record::Found { .. }
         | Record::Concluded(_) => return Vec::new(),
         Record::Refused { reason, .. } => Event::Refused { turn_id, reason: reason.clone() },
         Record::HandedOff { tool } => Event::Handoff { turn_id, tool: tool.clone() },

@@ -105,7 +105,7 @@ pub(super) async fn do_turn(
     }
     let Some(envelope) = envelope else { return Ok(None) };
 
-    let (window, fixed_tokens) = (role.settings.window, role.settings.tokens);
+    let (window, fixed_tokens) = (role.settings.window, role.tokens());
     let mut turn = take_on(parts, role);
     if !turn.progress.is_open {
         turn.begin(id);

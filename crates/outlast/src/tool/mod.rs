@@ -9,7 +9,7 @@ mod result;
 mod step;
 
 use std::{
-    sync::{Arc, atomic::AtomicUsize},
+    sync::{Arc, OnceLock, atomic::AtomicUsize},
     time::Duration,
 };
 
@@ -32,6 +32,7 @@ use crate::{
     hooks::{Hook, hook},
     model::ToolSpec,
     schema::Schema,
+    search::Document,
 };
 
 /// Long for real work, and still an end to a call that hangs.
@@ -79,6 +80,10 @@ pub struct Tool {
     after: Vec<Hook<ToolContext, Output, Output>>,
     /// The agent that it runs or hands off to.
     pub(crate) agent: Option<Agent>,
+    pub(crate) is_deferred: bool,
+    pub(crate) provider: String,
+    /// What search matches it by, once it has been searched.
+    pub(crate) document: Arc<OnceLock<Document>>,
     /// What is wrong with its definition, for `build` to report.
     flaw: Option<String>,
     /// How often its code has been started, for tests to read.
@@ -118,6 +123,9 @@ pub(crate) struct Traits {
     /// Its output is never shown as a preview.
     #[serde(skip_serializing_if = "is_default")]
     pub shown_whole: bool,
+    /// It calls the other tools, on the model's behalf.
+    #[serde(skip_serializing_if = "is_default")]
+    pub runs_code: bool,
     /// Something reads its arguments before it runs, so they are checked in a step of their own.
     #[serde(skip_serializing_if = "is_default")]
     pub inspected: bool,
@@ -230,6 +238,9 @@ impl Tool {
             before: Vec::new(),
             after: Vec::new(),
             agent: None,
+            is_deferred: false,
+            provider: String::new(),
+            document: Arc::default(),
             flaw: None,
             runs: Arc::default(),
         }
@@ -238,7 +249,7 @@ impl Tool {
     /// Shows the model this JSON Schema, and checks arguments against it. It is for a tool that is
     /// known only at run time, which then takes a [`serde_json::Value`].
     pub fn schema(mut self, schema: Value) -> Self {
-        self.schema = self.schema.with_json(schema);
+        (self.schema, self.document) = (self.schema.with_json(schema), Arc::default());
         self
     }
 
@@ -325,6 +336,11 @@ impl Tool {
     /// What the model calls it by.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Whether it is kept out of the context until it is searched for.
+    pub fn is_deferred(&self) -> bool {
+        self.is_deferred
     }
 
     /// What the model is told that it does.

@@ -189,6 +189,10 @@ impl Problem {
         Self::new(OUTCOME_UNKNOWN, &format!("Outcome unknown: {why}. {advice}"))
     }
 
+    pub(crate) fn is_outcome_unknown(&self) -> bool {
+        self.code == OUTCOME_UNKNOWN
+    }
+
     pub(crate) fn is_fatal(&self) -> bool {
         self.code == FATAL
     }
@@ -276,7 +280,7 @@ impl ToolResult {
     }
 
     pub fn is_outcome_unknown(&self) -> bool {
-        self.problem().is_some_and(|problem| problem.code == OUTCOME_UNKNOWN)
+        self.problem().is_some_and(Problem::is_outcome_unknown)
     }
 
     /// A success is the bare output. Anything else is a small tagged object.
