@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::{
     Backend, assert_contains,
-    process::{example, next_version},
+    process::{example, next_version, outlast},
     world::World,
 };
 
@@ -127,7 +127,10 @@ async fn killing_everything_does_not_strand_the_agent(backend: Backend) {
 
 async fn a_long_turn_rolls_over_unseen(backend: Backend) {
     const STEPS: usize = 30;
-    let world = World::start(backend).await;
+    let world = World::start_with(backend, &outlast(), |serve| {
+        serve.env("AGENT_CONTEXT_WINDOW", "1000000");
+    })
+    .await;
     let turn = world.ask("Go").await["turnId"].as_str().unwrap().to_owned();
     world.model.next().await.call(&[("nap", "sleep", json!({ "durationSeconds": 3600 }))]);
     for _ in 0..STEPS {

@@ -15,6 +15,7 @@ mod support;
 
 mod agents;
 mod bad_input;
+mod benchmarks;
 mod chaos;
 
 mod command_line;
@@ -24,6 +25,7 @@ mod crashes;
 mod engine;
 mod housekeeping;
 mod interop;
+mod lessons;
 mod library;
 mod models;
 mod restate;

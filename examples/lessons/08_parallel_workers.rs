@@ -8,8 +8,7 @@
 
 use outlast::{
     Agent, App, Candidate, Context, Engine, Handler, Output, Result, ToolContext, ToolError,
-    TurnContext, Verdict, join,
-    model::{FromEnv, Message},
+    TurnContext, Verdict, join, model::FromEnv,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -50,12 +49,9 @@ struct Finding {
 }
 
 async fn check_citations(cx: TurnContext, candidate: Candidate) -> Result<Verdict<Output>> {
-    if candidate.is_summary {
-        return Ok(Verdict::Allow);
-    }
-    let finding: Finding = candidate.output.parse().map_err(ToolError::into_error)?;
-    let results = cx.messages().iter().filter(|message| matches!(message, Message::Tool { .. }));
-    let was_read = |name: &str| results.clone().any(|it| Some(it.text()) == document(name));
+    let Some(finding) = candidate.value::<Finding>()? else { return Ok(Verdict::Allow) };
+    let read = cx.results_of("read");
+    let was_read = |name: &str| document(name).is_some_and(|text| read.contains(&text));
     Ok(match finding.citations.iter().find(|name| !was_read(name)) {
         Some(name) => Verdict::reject(format!("You cite `{name}`, and have not read it.")),
         None => Verdict::Allow,

@@ -12,16 +12,11 @@ use outlast::{
     Agent, App, Context, Engine, Handler, ProgressEvent, Result, ToolContext, ToolError,
     model::FromEnv,
 };
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 const ASK: Handler<String, String> = Handler::new("LogAnalyst", "ask");
 
-#[derive(Deserialize, JsonSchema)]
-struct Nothing {}
-
 /// Makes up a log of about 12,000 tokens.
-async fn fetch_log(_: ToolContext, _: Nothing) -> Result<String, ToolError> {
+async fn fetch_log(_: ToolContext, (): ()) -> Result<String, ToolError> {
     let status = |request| if request % 300 == 0 { "FAILED" } else { "served" };
     Ok((1..=2_000)
         .map(|request| format!("request {request:04} was {}\n", status(request)))

@@ -28,6 +28,8 @@ lessons! {
     "15_peer_review.rs" as peer_review,
     "16_progress.rs" as progress,
     "19_skills.rs" as skills,
+    "20_programs.rs" as programs,
+    "21_tool_search.rs" as tool_search,
     "22_background.rs" as background,
     "23_sub_agents.rs" as sub_agents,
     "24_handoff.rs" as handoff,

@@ -214,9 +214,16 @@ async fn between_turns_a_summary_is_written_without_holding_anyone_up() {
 #[tokio::test]
 async fn a_turn_that_rolls_over_goes_on_from_its_checkpoint() {
     let (model, summariser) = (fetching(450, 20).says("Done.").says("Again."), summariser());
-    let mut world = World::new(small(&model, &summariser)).await;
+    let invocations = Effects::default();
+    let noted = invocations.clone();
+    let agent = small(&model, &summariser).tools_from(move |cx| {
+        let noting = noted.step(&cx, cx.invocation_id());
+        async { noting.await.map(|()| outlast::Toolset::default()) }
+    });
+    let mut world = World::new(agent).await;
     world.ask("Go").await;
     assert_eq!(world.answer().await.text, "Done.");
+    assert!(invocations.all().len() > 2);
     world.crash_and_restart().await;
     world.ask("More").await;
     let requests = model.requests();
@@ -224,6 +231,4 @@ async fn a_turn_that_rolls_over_goes_on_from_its_checkpoint() {
     let shortened =
         requests.windows(2).filter(|pair| pair[1].messages.len() < pair[0].messages.len());
     assert_eq!((requests.len(), shortened.count()), (452, summariser.requests().len()));
-    let listed = world.client().invocations(1000).await.unwrap();
-    assert!(json!(listed).to_string().matches("doTurn").count() > 2);
 }

@@ -1,6 +1,9 @@
 //! The features that lean hardest on the engine, on the real ones.
 
-use outlast::session::{Answer, ResolveApproval, Session};
+use outlast::{
+    Toolset,
+    session::{Answer, Entry, ResolveApproval, Session},
+};
 
 use super::{programs::program, *};
 use crate::support::{Backend, app::Served, eventually};
@@ -9,12 +12,17 @@ on_every_backend!(
     discovered_handlers_are_called,
     a_result_of_20_megabytes_is_stored_and_read,
     a_program_gives_the_same_answer_when_killed_between_any_two_calls,
+    new_code_carries_on_approvals_children_and_a_handoff,
 );
 
 const AGENT: Session = Session::new("Agent", "AgentSession");
 
 fn app(agent: &Agent) -> App<()> {
     AGENT.bind(services::bind(App::new(()), &Effects::default()), agent.clone())
+}
+
+async fn history(served: &Served) -> Vec<Entry> {
+    crate::support::jobs::history(served, AGENT, "a").await.unwrap()
 }
 
 async fn discovered_handlers_are_called(backend: Backend) {
@@ -78,8 +86,6 @@ async fn a_program_gives_the_same_answer_when_killed_between_any_two_calls(backe
     let mut served = Served::start(backend, app(&agent)).await;
     served.call(AGENT.ask.key("a"), &"Go".into()).await.unwrap();
 
-    let history =
-        async |served: &Served| crate::support::jobs::history(served, AGENT, "a").await.unwrap();
     for (step, finished) in [("1 ", 0), ("3 ", 1), ("2 ", 2), ("pay", 3), ("4 ", 4)] {
         let count = async |served: &Served| {
             json!(history(served).await).to_string().matches(r#""succeeded""#).count()
@@ -110,4 +116,73 @@ async fn a_program_gives_the_same_answer_when_killed_between_any_two_calls(backe
     // A step that a kill cut off may run again, but it is then the same call, with the same awakeable.
     let calls = std::collections::BTreeSet::from_iter(effects.all());
     assert_eq!((calls.len(), paid.all(), model.requests().len()), (4, vec!["3".to_owned()], 2));
+}
+
+/// The second version issues one more step, so no journal of the first can be replayed.
+async fn new_code_carries_on_approvals_children_and_a_handoff(backend: Backend) {
+    const CHILD: Handler<(), String> = Handler::new("Child", "run");
+    let (paid, children) = (Effects::default(), Effects::default());
+    let inner = Script::new().calls("sleep", json!({ "durationSeconds": 3600 })).says("Early.");
+    let calls = [
+        ("humanApproval", json!({ "question": "Go on?" })),
+        ("pay", amount(5)),
+        ("child", json!({})),
+        ("helper", json!({ "task": "Wait" })),
+    ];
+    let second =
+        Script::new().calls_all(calls).otherwise(|seen| Ok(Reply::text(seen.results().join("|"))));
+    let helper = Tool::agent("helper", "", agent(&inner).tools([Tool::sleep()]).build().unwrap());
+    let tools = [
+        Tool::human_approval(),
+        pay(&paid).needs_approval(),
+        Tool::handler("child", "", CHILD),
+        helper,
+    ];
+    let billing = Tool::handoff("billing", "", agent(&second).tools(tools).build().unwrap());
+    let first = agent(&Script::new().calls("billing", json!({}))).tools([billing]).build().unwrap();
+    let upgraded =
+        first.to_builder().tools_from(async |cx| cx.now().await.map(|_| Toolset::default()));
+    let version = |agent: &Agent| {
+        let children = children.clone();
+        app(agent).bind(CHILD, move |ctx: Context, _, ()| {
+            let done = ctx.awakeable();
+            let noted = children.step(&ctx, done.id());
+            async { noted.await.and(done.await) }
+        })
+    };
+
+    let mut served = Served::start(backend, version(&first)).await;
+    served.call(AGENT.ask.key("a"), &"Go".into()).await.unwrap();
+    let listed = async |served: &Served| served.call(AGENT.approvals.key("a"), &()).await.unwrap();
+    let approvals =
+        eventually(async || Some(listed(&served).await).filter(|it| it.len() == 2)).await;
+    let child =
+        eventually(async || children.all().pop().filter(|_| inner.requests().len() == 2)).await;
+    let requests = async |served: &Served| {
+        json!(history(served).await).to_string().matches("approval_request").count()
+    };
+    eventually(async || (requests(&served).await == 2).then_some(())).await;
+
+    served.restart(version(&upgraded.build().unwrap())).await;
+    assert_eq!(listed(&served).await, approvals);
+    for approval in &approvals {
+        assert!(
+            served
+                .call(AGENT.resolve_approval.key("a"), &ResolveApproval::approve(approval))
+                .await
+                .unwrap()
+        );
+    }
+    served.resolve_awakeable(&child, &"Joined.").await.unwrap();
+
+    let answer = eventually(async || history(&served).await.iter().find_map(Answer::of)).await;
+    let results = Vec::from_iter(answer.text.split('|'));
+    assert_eq!(results[1..3], ["Paid 5.", "Joined."], "{results:?}");
+    assert_eq!(code(results[3]), "error outcome_unknown");
+    assert!(format!("{:?}", second.last_request()).contains("It was approved."));
+    assert!(json!(history(&served).await).to_string().contains(r#""type":"continued""#));
+    assert_eq!(
+        (requests(&served).await, paid.all().len(), children.count(&child)),
+        (2, 1, children.all().len())
+    );
 }

@@ -113,9 +113,7 @@ async fn only_what_the_hooks_leave_of_a_message_is_kept() {
     assert_eq!(world.answer().await.text, "Done.");
     let kept = format!("{:?} {:?}", world.history().await, model.last_request());
     assert!(
-        ["forbidden", "4111", "unsigned", "signed", "by Ann"]
-            .iter()
-            .all(|it| !kept.contains(&format!("{it}\""))),
+        ["forbidden", "4111", "unsigned", "by Ann"].iter().all(|it| !kept.contains(it)),
         "{kept}"
     );
     assert_eq!(model.last_request().messages[0].text(), "My card is ****");

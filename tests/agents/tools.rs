@@ -90,9 +90,8 @@ async fn a_batch_overlaps_and_each_failure_stays_with_its_call() {
     });
     let hangs =
         Tool::new("hangs", "", |_, Nothing {}| std::future::pending::<Result<(), ToolError>>());
-    let odd = Tool::new("odd", "", async |_, Nothing {}| {
-        Ok(std::collections::BTreeMap::from([((1, 2), 3)]))
-    });
+    let odd =
+        Tool::new("odd", "", async |_, ()| Ok(std::collections::BTreeMap::from([((1, 2), 3)])));
     let model = Script::new()
         .calls_all([
             ("slow", amount(20)),

@@ -34,6 +34,8 @@ on_sqlite_and_in_replay!(
     two_reviews_overlap_and_both_reach_the_author,
     a_subscriber_misses_no_update_between_subscriptions,
     a_skill_is_shown_only_once_it_is_loaded,
+    a_program_adds_up_a_hundred_calls,
+    one_tool_is_found_among_thousands,
     one_reminder_is_delivered_and_another_cancelled,
     sub_agents_spend_the_budget_of_their_lead,
     a_handoff_changes_the_tools_and_keeps_the_guard,
@@ -552,4 +554,33 @@ fn the_first_lesson_is_fifteen_lines_at_most() {
     let is_preamble =
         |line: &&str| line.is_empty() || line.starts_with("//!") || line.starts_with("use ");
     assert!(source.lines().skip_while(is_preamble).count() <= 15);
+}
+
+async fn a_program_adds_up_a_hundred_calls(backend: Backend) {
+    let lesson = Lesson::start("20", backend).await;
+    let ask = lesson.begin("Bookkeeper/ask", "Total?");
+    let source = "async tools => {
+        const invoices = await Promise.all(Array.from({length: 100}, (_, i) => tools.invoice({number: i + 1})));
+        return invoices.filter(it => !it.paid).reduce((sum, it) => sum + it.cents, 0);
+    }";
+    lesson.next().await.call(&[("p", "executeProgram", json!({ "source": source }))]);
+    let request = lesson.next().await;
+    assert_eq!((request.result("p"), request.messages().len()), ("55000", 3));
+    request.say("$550.");
+    assert_eq!(ask.succeeds().await, "$550.");
+}
+
+async fn one_tool_is_found_among_thousands(backend: Backend) {
+    let lesson = Lesson::start("21", backend).await;
+    let ask = lesson.begin("Building/ask", "Room 417?");
+    let request = lesson.next().await;
+    assert_eq!(tool_names(&request), ["readToolResult", "searchTools"]);
+    request.call(&[("s", "searchTools", json!({ "query": "warm room 417" }))]);
+    let request = lesson.next().await;
+    assert_eq!((tool_names(&request)[2], tool_names(&request).len()), ("readTemperature_417", 7));
+    request.call(&[("t", "readTemperature_417", json!({}))]);
+    let request = lesson.next().await;
+    assert_eq!(request.result("t"), "21°C");
+    request.say("21°C.");
+    ask.succeeds().await;
 }

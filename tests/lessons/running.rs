@@ -86,7 +86,12 @@ impl Lesson {
 
     /// The lines that its tools have printed.
     pub fn printed(&self) -> Vec<String> {
-        self.process.output().lines().map(str::to_owned).collect()
+        self.process
+            .output()
+            .lines()
+            .filter(|line| !line.starts_with("Listening on"))
+            .map(str::to_owned)
+            .collect()
     }
 
     /// A body of `null` is left out.

@@ -59,6 +59,27 @@ impl Served {
         }
     }
 
+    /// On SQLite, the size of the file once the app has stopped. On Restate, of all journals and state.
+    pub async fn stored_bytes(&mut self) -> u64 {
+        let Some(restate) = &self.restate else {
+            self.running.take().unwrap().shutdown().await;
+            let database = rusqlite::Connection::open(self.data.path().join("outlast.db")).unwrap();
+            let sql = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
+            return database.query_row(sql, [], |row| row.get::<_, i64>(0)).unwrap() as u64;
+        };
+        let mut bytes = 0;
+        for (column, table) in [("raw_length", "sys_journal"), ("value_length", "state")] {
+            let query = serde_json::json!({ "query": format!("SELECT sum({column}) AS bytes FROM {table}") });
+            let request = super::http()
+                .post(format!("{}/query", restate.admin))
+                .header("accept", "application/json");
+            let answer: serde_json::Value =
+                request.json(&query).send().await.unwrap().json().await.unwrap();
+            bytes += answer["rows"][0]["bytes"].as_u64().unwrap_or_else(|| panic!("{answer}"));
+        }
+        bytes
+    }
+
     pub fn ingress(&self) -> String {
         self.restate
             .as_ref()

@@ -66,10 +66,11 @@ impl<S: Clone + Send + Sync + 'static> App<S> {
         }
     }
 
-    /// Serves until Ctrl-C or SIGTERM, then shuts down as [`Running::shutdown`] does.
+    /// Says on stderr where it listens, serves until Ctrl-C or SIGTERM, then shuts down as [`Running::shutdown`] does.
     pub async fn serve(self, engine: impl Into<Engine>) -> Result<()> {
         let signal = shutdown_signal()?;
         let running = self.start(engine).await?;
+        running.address().inspect(|address| eprintln!("Listening on {address}"));
         signal.await;
         running.shutdown().await;
         Ok(())

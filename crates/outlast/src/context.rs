@@ -94,6 +94,15 @@ impl TurnContext {
         self.seat.data.get()
     }
 
+    /// What each call to `tool` in those messages has returned, oldest first.
+    pub fn results_of(&self, tool: &str) -> Vec<&str> {
+        let calls = self.messages.iter().flat_map(Message::calls).filter(|call| call.name == tool);
+        let ids = std::collections::BTreeSet::from_iter(calls.map(|call| &call.id));
+        let is_wanted =
+            |it: &&Message| matches!(it, Message::Tool { call_id, .. } if ids.contains(call_id));
+        self.messages.iter().filter(is_wanted).map(Message::text).collect()
+    }
+
     /// This, and then the call of each agent that it is a sub-agent of.
     pub(crate) fn upwards(&self) -> impl Iterator<Item = &Self> {
         iter::once(self).chain(self.seat.upwards().map(|above| &above.cx))
@@ -150,7 +159,7 @@ impl CallContext {
         name: &str,
         input: &(impl Serialize + Sync),
     ) -> Result<O, ToolError> {
-        self.start_call(name, serde_json::to_string(input)?).await?.parse()
+        Ok(self.start_call(name, serde_json::to_string(input)?).await?.parse()?)
     }
 
     pub(crate) fn start_call(

@@ -8,7 +8,7 @@ use std::{convert::Infallible, panic::AssertUnwindSafe, sync::Arc};
 
 use futures::{FutureExt, future::BoxFuture};
 use outlast_engine::{Context, Error, Result};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::{
@@ -62,6 +62,13 @@ pub struct Candidate {
     pub output: Output,
     /// It sums up a turn that is ending early, and is no answer.
     pub is_summary: bool,
+}
+
+impl Candidate {
+    /// The answer as a `T`. A summary has none.
+    pub fn value<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        (!self.is_summary).then(|| self.output.parse()).transpose()
+    }
 }
 
 pub(crate) type Hook<C, I, O> = Arc<dyn Fn(C, I) -> BoxFuture<'static, Result<O>> + Send + Sync>;

@@ -6,7 +6,7 @@ use outlast_engine::{Error, Result};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    Output, ToolError,
+    Output,
     model::{Message, Usage},
 };
 
@@ -57,7 +57,7 @@ impl Outcome {
 
     /// The same, for an agent with an [output type](crate::AgentBuilder::output).
     pub fn into_value<T: DeserializeOwned>(self) -> Result<T> {
-        self.ending.into_output()?.parse().map_err(ToolError::into_error)
+        self.ending.into_output()?.parse()
     }
 
     /// The conversation as the model last saw it, and its answer. They are not serialized.

@@ -132,12 +132,9 @@ impl Pages {
         self.tail.compactions
     }
 
-    pub async fn check_unchanged(&self, ctx: &Context) -> Result<()> {
+    pub async fn is_unchanged(&self, ctx: &Context) -> Result<bool> {
         let now = tail(ctx).await?;
-        match (now.number, now.records.len()) == (self.tail.number, self.tail.records.len()) {
-            true => Ok(()),
-            false => Err(Error::new(409, "another run has added to this conversation meanwhile")),
-        }
+        Ok((now.number, now.records.len()) == (self.tail.number, self.tail.records.len()))
     }
 
     /// Saves `recalled`, which must be what the whole log comes to, if that would halve the next load.

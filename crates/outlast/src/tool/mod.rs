@@ -31,7 +31,7 @@ use crate::{
     Agent, CallContext, ToolContext, TurnContext, Verdict,
     hooks::{Hook, hook},
     model::ToolSpec,
-    schema::Schema,
+    schema::{self, Schema},
     search::Document,
 };
 
@@ -167,6 +167,7 @@ pub(crate) enum Gate {
 
 impl Tool {
     /// A tool that is an async function. The model is shown the schema of `A`, with its doc comments.
+    /// That is a struct, or `()`.
     ///
     /// It runs at most once for each call. If a crash or an interrupt cuts it off, it is not tried
     /// again: the model and the user are told that its outcome is unknown. A string that it returns
@@ -181,7 +182,8 @@ impl Tool {
         O: Serialize,
         F: Future<Output = Result<O, ToolError>> + Send + 'static,
     {
-        Self::declare(name, description, Schema::of::<A>(), Body::Plain(typed(run)))
+        let (schema, code) = typed(run);
+        Self::declare(name, description, schema, Body::Plain(code))
     }
 
     /// A tool that is handler code. It can take many steps, sleep for days, ask for approval and
@@ -211,7 +213,8 @@ impl Tool {
         O: Serialize,
         F: Future<Output = Result<O, ToolError>> + Send + 'static,
     {
-        Self::declare(name, description, Schema::of::<A>(), Body::Durable(typed(run)))
+        let (schema, code) = typed(run);
+        Self::declare(name, description, schema, Body::Durable(code))
     }
 
     pub(crate) fn declare(
@@ -361,7 +364,7 @@ impl Tool {
         } else if let Some(flaw) = &self.flaw {
             flaw.clone()
         } else if !self.schema.is_object() {
-            "must take a struct with named fields, even if it has none".into()
+            "must take a struct with named fields, or `()`".into()
         } else if let Err(why) = self.schema.validator() {
             format!("has an unusable schema: {why}")
         } else if self.retry.max_attempts() == 0 {
@@ -379,16 +382,20 @@ impl Tool {
     }
 }
 
-fn typed<C, A, O, F>(run: impl Fn(C, A) -> F + Send + Sync + 'static) -> Code<C>
+fn typed<C, A, O, F>(run: impl Fn(C, A) -> F + Send + Sync + 'static) -> (Schema, Code<C>)
 where
-    A: DeserializeOwned,
+    A: DeserializeOwned + JsonSchema,
     O: Serialize,
     F: Future<Output = Result<O, ToolError>> + Send + 'static,
 {
-    Arc::new(move |cx, arguments| {
-        let work = parse(arguments).map(|arguments| run(cx, arguments));
+    let own = Schema::of::<A>();
+    let takes_nothing = own.json["type"] == "null";
+    let code: Code<C> = Arc::new(move |cx, arguments| {
+        let work = parse(if takes_nothing { "null" } else { arguments })
+            .map(|arguments| run(cx, arguments));
         async move { Output::new(&work?.await?) }.boxed()
-    })
+    });
+    (if takes_nothing { Schema::new(schema::object([])) } else { own }, code)
 }
 
 /// Whether every provider takes `text` as a tool's name or a call's id.

@@ -63,8 +63,9 @@ impl Output {
     }
 
     /// The value, as a `T`.
-    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, ToolError> {
-        super::parse(&self.to_json()).map_err(|it| ToolError::new("invalid_output", it.message()))
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        super::parse(&self.to_json())
+            .map_err(|it| ToolError::new("invalid_output", it.message()).into_error())
     }
 
     pub(crate) fn to_json(&self) -> Cow<'_, str> {

@@ -1,14 +1,17 @@
 //! Where such a turn's conversation comes from, and goes back to.
 
-use outlast_engine::{Context, Result};
+use outlast_engine::{Context, Error, Result};
 
 use crate::{Conversation, ConversationStore, TurnId, run::Recalled, session::Pages};
+
+/// The run that loaded it last. Two in one invocation could otherwise both find it unchanged.
+const WRITER: &str = "log/writer";
 
 pub(super) enum Keeping<'a> {
     Nowhere,
     Passed(&'a mut Conversation),
-    /// Holds the log's writing end once it has been loaded.
-    State(Option<Pages>),
+    /// Holds the log's writing end once it has been loaded, and for whom.
+    State(Option<(Pages, TurnId)>),
     /// And the version that was loaded.
     Store(&'a dyn ConversationStore, u64),
 }
@@ -30,10 +33,10 @@ impl Keeping<'_> {
             Self::Nowhere => (Recalled::default(), None),
             Self::Passed(conversation) => recall(conversation),
             Self::State(slot) => {
-                let (mut pages, recalled) = Pages::load(ctx).await?;
                 // A handler that may not write fails here, before it has spent anything.
-                pages.append(ctx, &[]);
-                *slot = Some(pages);
+                ctx.set(WRITER, turn);
+                let (pages, recalled) = Pages::load(ctx).await?;
+                *slot = Some((pages, turn.clone()));
                 (recalled, Some(Conversation::blobs_of_object(ctx)))
             }
             Self::Store(store, version) => {
@@ -48,8 +51,15 @@ impl Keeping<'_> {
         match self {
             Self::Nowhere | Self::State(None) => {}
             Self::Passed(conversation) => conversation.append(turn),
-            Self::State(Some(mut pages)) => {
-                pages.check_unchanged(ctx).await?;
+            Self::State(Some((mut pages, id))) => {
+                let (writer, is_unchanged) =
+                    futures::try_join!(ctx.get(WRITER), pages.is_unchanged(ctx))?;
+                if writer != Some(id) || !is_unchanged {
+                    return Err(Error::new(
+                        409,
+                        "another run has taken this conversation on meanwhile",
+                    ));
+                }
                 pages.append(ctx, &turn.records);
                 pages.checkpoint(ctx, recalled);
             }

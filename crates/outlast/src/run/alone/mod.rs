@@ -148,7 +148,8 @@ impl<'a> Run<'a> {
     }
 
     /// Ends the turn as [`Interrupted`](Ending::Interrupted) once `reason` comes. Its calls are
-    /// stopped and awaited, and the model sums up. The future must be durable.
+    /// stopped and awaited, and the model sums up. The future must be durable, or be completed by
+    /// other code of this handler, as a [`Stop`](crate::Stop) can be.
     pub fn interrupted_by(mut self, reason: impl Future<Output = String> + Send + 'a) -> Self {
         self.host.interrupt = reason.boxed().fuse();
         self
