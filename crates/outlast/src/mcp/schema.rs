@@ -1,0 +1,145 @@
+//! Repairing the schemas that servers write, since one that a provider refuses fails every request.
+//!
+//! A repair only ever allows more than the original did. The server still checks for itself.
+
+use serde_json::{Map, Value, json};
+
+use crate::schema::Schema;
+
+type Keywords = Map<String, Value>;
+
+const HOLD_SCHEMAS_BY_NAME: [&str; 5] =
+    ["$defs", "definitions", "dependentSchemas", "patternProperties", "properties"];
+const HOLD_SCHEMAS: [&str; 11] = [
+    "additionalProperties",
+    "allOf",
+    "anyOf",
+    "contains",
+    "else",
+    "if",
+    "items",
+    "not",
+    "oneOf",
+    "prefixItems",
+    "then",
+];
+/// References may form a circle, or fan out.
+const MAX_MERGES: usize = 64;
+
+/// Says why a schema cannot be used even when repaired.
+pub(super) fn check(original: &Value) -> Result<(), String> {
+    let schema = Schema::new(repair(original));
+    if !schema.is_object() {
+        return Err("it does not describe an object".into());
+    }
+    schema.validator().map(drop)
+}
+
+pub(super) fn repair(original: &Value) -> Value {
+    let mut root = match original {
+        Value::Object(_) => flatten(original, original, &mut { MAX_MERGES }),
+        Value::Null | Value::Bool(true) => Keywords::new(),
+        _ => return original.clone(),
+    };
+    let allows_objects =
+        |kind: &Value| kind.as_array().is_some_and(|it| it.contains(&json!("object")));
+    if root.get("type").is_none_or(|kind| kind.is_null() || allows_objects(kind)) {
+        root.insert("type".into(), "object".into());
+    }
+    root.retain(|keyword, _| !["const", "enum", "not"].contains(&&**keyword));
+    let mut root = Value::Object(root);
+    mend(&mut root);
+    if root["properties"].is_null() {
+        root["properties"] = json!({});
+    }
+    root
+}
+
+/// Providers take no `$ref`, `allOf`, `anyOf` or `oneOf` at the top, so their properties are merged.
+fn flatten(schema: &Value, document: &Value, merges_left: &mut usize) -> Keywords {
+    let mut merged = schema.as_object().cloned().unwrap_or_default();
+    let Some(fewer) = merges_left.checked_sub(1) else { return Keywords::new() };
+    *merges_left = fewer;
+
+    let mut each = |keyword: &str| {
+        let branches = schema[keyword].as_array().into_iter().flatten();
+        Vec::from_iter(branches.map(|branch| flatten(branch, document, merges_left)))
+    };
+    let (mut all, choices) = (each("allOf"), [each("anyOf"), each("oneOf")]);
+    merged.retain(|keyword, _| !["allOf", "anyOf", "oneOf"].contains(&&**keyword));
+    let pointer = schema["$ref"].as_str().and_then(|target| target.strip_prefix('#'));
+    if let Some(target) = pointer.and_then(|pointer| document.pointer(pointer)) {
+        merged.shift_remove("$ref");
+        all.push(flatten(target, document, merges_left));
+    }
+
+    let mut needed = required(&merged);
+    needed.extend(all.iter().flat_map(required));
+    for branches in &choices {
+        let in_every_branch = |name: &Value| branches.iter().all(|it| required(it).contains(name));
+        needed.extend(branches.iter().take(1).flat_map(required).filter(in_every_branch));
+    }
+    let mut offered = Map::new();
+    for branch in all.iter().chain(choices.iter().flatten()) {
+        for (name, property) in
+            branch.get("properties").and_then(Value::as_object).into_iter().flatten()
+        {
+            let forms = offered.entry(name).or_insert(json!([])).as_array_mut();
+            forms
+                .filter(|forms| !forms.contains(property))
+                .into_iter()
+                .for_each(|it| it.push(property.clone()));
+        }
+    }
+    for (name, forms) in offered {
+        let property =
+            if forms[1].is_null() { forms[0].clone() } else { json!({ "anyOf": forms }) };
+        if let Value::Object(properties) = merged.entry("properties").or_insert(json!({})) {
+            properties.entry(name).or_insert(property);
+        }
+    }
+    if !needed.is_empty() {
+        merged.insert("required".into(), needed.into());
+    }
+    merged
+}
+
+fn required(schema: &Keywords) -> Vec<Value> {
+    schema.get("required").and_then(Value::as_array).cloned().unwrap_or_default()
+}
+
+fn mend(schema: &mut Value) {
+    let keywords = match schema {
+        Value::Array(schemas) => return schemas.iter_mut().for_each(mend),
+        Value::Object(keywords) => keywords,
+        _ => return,
+    };
+    keywords.retain(|keyword, value| match (&**keyword, value) {
+        ("const" | "default", _) => true,
+        (_, Value::Null) => false,
+        ("required", Value::Array(names)) => {
+            let mut seen = std::collections::BTreeSet::new();
+            names.retain(|name| name.as_str().is_some_and(|name| seen.insert(name.to_owned())));
+            true
+        }
+        // An early draft had `required: true` on a property.
+        ("required", _) => false,
+        _ => true,
+    });
+    let is_array = match keywords.get("type") {
+        Some(Value::Array(kinds)) => kinds.contains(&json!("array")),
+        kind => kind.is_some_and(|kind| kind == "array"),
+    };
+    if is_array {
+        keywords.entry("items").or_insert(json!({}));
+    }
+    for (keyword, value) in keywords {
+        match value {
+            Value::Object(named) if HOLD_SCHEMAS_BY_NAME.contains(&&**keyword) => {
+                named.values_mut().for_each(mend);
+            }
+            _ if HOLD_SCHEMAS.contains(&&**keyword) => mend(value),
+            _ => {}
+        }
+    }
+}
