@@ -12,15 +12,16 @@ use parking_lot::Mutex;
 use rmcp::{
     RoleClient, ServiceError,
     model::{
-        CallToolRequestParams, ClientCapabilities, ClientConfig, ClientRequest, Implementation,
-        JsonObject, ListToolsRequest, PaginatedRequestParams, PingRequest, ProtocolVersion,
-        RequestMetaObject,
+        CallToolRequestParams, ClientCapabilities, ClientConfig, ClientRequest, ErrorCode,
+        Implementation, JsonObject, ListToolsRequest, PaginatedRequestParams, PingRequest,
+        ProtocolVersion, RequestMetaObject,
     },
     service::{ClientCacheConfig, ClientLifecycleMode, ClientServiceExt, RunningService},
     transport::Transport,
 };
 use serde::Serialize;
 use serde_json::Value;
+use tokio::time::Instant;
 use tracing::{Dispatch, instrument::WithSubscriber};
 
 use super::{
@@ -48,7 +49,7 @@ pub(super) struct Connection {
     secrets: Secrets,
     /// Whether the server may be keeping a session over HTTP.
     pub has_session: bool,
-    last_listing: Mutex<Option<Listing>>,
+    last_listing: Mutex<Option<(Listing, Instant)>>,
 }
 
 impl Connection {
@@ -79,18 +80,19 @@ impl Connection {
 
     /// Finds out that a server has restarted with a request that does no harm, and not with a call
     /// that could not be sent again.
-    pub async fn is_alive(&self) -> bool {
+    pub async fn is_alive(&self) -> Result<bool, Failure> {
         if !self.has_session {
-            return !self.service.is_transport_closed();
+            return Ok(!self.service.is_transport_closed());
         }
         let ping = self.service.send_request(ClientRequest::PingRequest(PingRequest::default()));
+        // A server that is slow or busy may well have the session still.
         match tokio::time::timeout(PING_PATIENCE, ping).await {
-            Ok(Err(ServiceError::McpError(error))) => {
-                error.code == rmcp::model::ErrorCode::METHOD_NOT_FOUND
-            }
-            Ok(answer) => answer.is_ok(),
-            // It is busy, which says nothing about the session.
-            Err(_) => true,
+            Ok(Ok(_)) | Err(_) => Ok(true),
+            Ok(Err(ServiceError::McpError(error))) => Ok(error.code == ErrorCode::METHOD_NOT_FOUND),
+            Ok(Err(error)) => match Failure::of_request(error, &self.secrets) {
+                failure if failure.kind == Kind::Unreachable => Err(failure),
+                _ => Ok(false),
+            },
         }
     }
 
@@ -112,7 +114,12 @@ impl Connection {
                 tools.entry(tool.name.clone()).or_insert(tool);
             }
             if cursor.is_none() {
-                return Ok(self.last_listing.lock().insert(tools.into()).clone());
+                return Ok(self
+                    .last_listing
+                    .lock()
+                    .insert((tools.into(), Instant::now()))
+                    .0
+                    .clone());
             }
         }
         Err(Failure::new(Kind::Rejected, format!("it lists its tools in over {MAX_PAGES} pages")))
@@ -132,8 +139,8 @@ impl Connection {
 
     /// Lists only if it must. rmcp needs a list too, to know which arguments go into headers.
     pub async fn find(&self, tool: &str) -> Result<Option<ToolInfo>, Failure> {
-        let known = self.last_listing.lock().as_ref().and_then(|tools| tools.get(tool).cloned());
-        match known {
+        let recent = self.last_listing.lock().clone().filter(|(_, at)| at.elapsed() < MAX_LIST_AGE);
+        match recent.and_then(|(tools, _)| tools.get(tool).cloned()) {
             Some(tool) => Ok(Some(tool)),
             None => Ok(self.list().await?.get(tool).cloned()),
         }

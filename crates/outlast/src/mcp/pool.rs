@@ -125,7 +125,7 @@ impl Link {
         let key = if is_shared { &shared } else { &own };
 
         if let Some(connection) = self.pool.slot(key).connection.get() {
-            if connection.is_alive().await {
+            if connection.is_alive().await? {
                 return Ok(connection.clone());
             }
             self.forget(connection);
