@@ -67,7 +67,10 @@ async fn there_are_three_tries_in_all_and_a_hook_can_give_up_sooner() {
             noted.lock().push(attempt);
             std::future::ready(match noted.lock().len() {
                 3 => Err(Error::bad_request("the user said no")),
-                4 => Ok(*refreshed.lock() = "right"),
+                4 => {
+                    *refreshed.lock() = "right";
+                    Ok(())
+                }
                 _ => Ok(()),
             })
         };

@@ -1,6 +1,6 @@
 //! The lives of stdio servers.
 
-use std::fs;
+use std::{fs, time::Duration};
 
 use futures::future::join_all;
 use outlast::mcp::Server;
@@ -31,7 +31,7 @@ async fn turns_share_one_process_and_closing_ends_it_with_its_children() {
         let at_once = join_all((0..5).map(|_| rig.call("odd", "pids", json!({})))).await;
         let pids = pids_in_a_turn(&rig).await;
         assert_eq!(pids_in_a_turn(&rig).await, pids);
-        assert!(at_once.into_iter().all(|it| it.unwrap() == json!(pids).to_string()));
+        assert_eq!(at_once, vec![Ok(json!(json!(pids).to_string())); 5]);
 
         assert!(is_running(&pids[0]).await && is_running(&pids[1]).await);
         rig.mcp.close().await;
@@ -88,7 +88,7 @@ async fn closing_ends_a_process_that_never_answered() {
         let folder = TempDir::new().unwrap();
         let mute = Server::stdio("mute", "sh").args(["-c", "sleep 120 & echo $! > pid; wait"]);
         let mute = mute.cwd(folder.path().display().to_string());
-        let rig = Rig::new([mute.listing_timeout(std::time::Duration::from_millis(50))]).await;
+        let rig = Rig::new([mute.listing_timeout(Duration::from_millis(50))]).await;
         rig.turn(&[]).await;
         assert_contains(rig.note(), "mute: unavailable, because it did not answer within 50ms");
 
@@ -97,6 +97,27 @@ async fn closing_ends_a_process_that_never_answered() {
         assert!(is_running(&pid).await);
         rig.mcp.close().await;
         all_end(&[pid]).await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_slow_start_goes_on_after_its_turn_and_serves_a_later_one() {
+    in_time(async {
+        let folder = TempDir::new().unwrap();
+        let launch = "echo start >> starts; until [ -f go ]; do sleep 0.02; done; exec node \"$0\"";
+        let slow = Server::stdio("odd", "sh").args(["-c", launch, &odd_server()]);
+        let slow = slow.cwd(folder.path().display().to_string());
+        let rig = Rig::new([slow.listing_timeout(Duration::from_millis(200))]).await;
+        rig.turn(&[]).await;
+        assert_contains(rig.note(), "odd: unavailable");
+
+        fs::write(folder.path().join("go"), "").unwrap();
+        while rig.offered().is_empty() {
+            rig.turn(&[]).await;
+        }
+        assert_eq!(fs::read_to_string(folder.path().join("starts")).unwrap(), "start\n");
+        rig.mcp.close().await;
     })
     .await;
 }
