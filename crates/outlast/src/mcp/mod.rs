@@ -156,7 +156,7 @@ impl Mcp {
             idempotency_key: format!("{}:{:016x}", ctx.invocation_id(), ctx.random::<u64>()),
             is_repeatable: None,
         };
-        read(&call.in_steps(ctx).await?).map_err(ToolError::into_error)
+        read(&call.in_steps(ctx).await?)
     }
 
     /// Ends every session and stops every process, and waits for that. Dropping the last clone does
@@ -171,8 +171,8 @@ impl Mcp {
 }
 
 /// Many servers send their JSON as text, and some send their text as JSON too.
-fn read<O: DeserializeOwned>(result: &serde_json::Value) -> Result<O, ToolError> {
-    let output = Output::new(result)?;
+fn read<O: DeserializeOwned>(result: &serde_json::Value) -> Result<O> {
+    let output = Output::new(result).map_err(ToolError::into_error)?;
     let the_other_way = || Output::of(output.text(), !output.is_json()).parse();
     output.parse().or_else(|error| the_other_way().map_err(|_| error))
 }

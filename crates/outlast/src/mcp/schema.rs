@@ -2,6 +2,8 @@
 //!
 //! A repair only ever allows more than the original did. The server still checks for itself.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde_json::{Map, Value, json};
 
 use crate::schema::Schema;
@@ -79,29 +81,32 @@ fn flatten(schema: &Value, document: &Value, merges_left: &mut usize) -> Keyword
         let in_every_branch = |name: &Value| branches.iter().all(|it| required(it).contains(name));
         needed.extend(branches.iter().take(1).flat_map(required).filter(in_every_branch));
     }
-    let mut offered = Map::new();
-    for branch in all.iter().chain(choices.iter().flatten()) {
-        for (name, property) in
-            branch.get("properties").and_then(Value::as_object).into_iter().flatten()
-        {
-            let forms = offered.entry(name).or_insert(json!([])).as_array_mut();
-            forms
-                .filter(|forms| !forms.contains(property))
-                .into_iter()
-                .for_each(|it| it.push(property.clone()));
-        }
-    }
-    for (name, forms) in offered {
-        let property =
-            if forms[1].is_null() { forms[0].clone() } else { json!({ "anyOf": forms }) };
-        if let Value::Object(properties) = merged.entry("properties").or_insert(json!({})) {
-            properties.entry(name).or_insert(property);
+    if let Value::Object(properties) = merged.entry("properties").or_insert(json!({})) {
+        for (name, forms) in forms_of_properties(all.iter().chain(choices.iter().flatten())) {
+            properties.entry(name).or_insert_with(|| match forms[..] {
+                [only] => only.clone(),
+                _ => json!({ "anyOf": forms }),
+            });
         }
     }
     if !needed.is_empty() {
         merged.insert("required".into(), needed.into());
     }
     merged
+}
+
+/// The different schemas that the branches give each property.
+fn forms_of_properties<'a>(
+    branches: impl Iterator<Item = &'a Keywords>,
+) -> BTreeMap<&'a str, Vec<&'a Value>> {
+    let mut forms = BTreeMap::<_, Vec<_>>::new();
+    for (name, form) in branches.filter_map(|it| it.get("properties")?.as_object()).flatten() {
+        let known = forms.entry(name.as_str()).or_default();
+        if !known.contains(&form) {
+            known.push(form);
+        }
+    }
+    forms
 }
 
 fn required(schema: &Keywords) -> Vec<Value> {
@@ -118,7 +123,7 @@ fn mend(schema: &mut Value) {
         ("const" | "default", _) => true,
         (_, Value::Null) => false,
         ("required", Value::Array(names)) => {
-            let mut seen = std::collections::BTreeSet::new();
+            let mut seen = BTreeSet::new();
             names.retain(|name| name.as_str().is_some_and(|name| seen.insert(name.to_owned())));
             true
         }
