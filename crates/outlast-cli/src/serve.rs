@@ -12,7 +12,7 @@ pub(crate) async fn serve(settings: &Settings, own_tools: Vec<Tool>) -> Result<(
     tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
     let service = Service::start(settings, own_tools).await?;
     let signal = shutdown_signal()?;
-    terminal::say(&banner(settings, &service))?;
+    terminal::say(&banner(settings, &service).await)?;
 
     signal.await;
     terminal::complain(
@@ -23,7 +23,7 @@ pub(crate) async fn serve(settings: &Settings, own_tools: Vec<Tool>) -> Result<(
     Ok(())
 }
 
-fn banner(settings: &Settings, service: &Service) -> String {
+async fn banner(settings: &Settings, service: &Service) -> String {
     let address =
         service.engine_address().map(|address| format!("http://{address}")).unwrap_or_default();
     let engine = match (&settings.restate, &settings.restate_admin) {
@@ -37,9 +37,25 @@ fn banner(settings: &Settings, service: &Service) -> String {
         "demo" => DEMO_NOTICE,
         name => name,
     };
+    let sandbox = sandbox(settings, service).await;
     format!(
-        "Outlast is serving.\n  Model     {model}\n  Engine    {engine}\n  API       http://{}\n\
+        "Outlast is serving.\n  Model     {model}\n  Engine    {engine}\n  Sandbox   {sandbox}\n  API       http://{}\n\
          Try: outlast ask \"What is the weather in Berlin?\"",
         service.api_address()
     )
+}
+
+async fn sandbox(settings: &Settings, service: &Service) -> String {
+    let provider = service.sandboxes().provider();
+    let name = provider.name();
+    match provider.why_unconfined().await {
+        Some(why) => format!(
+            "{name}; each command needs your approval, because {why}\n            \
+             On Linux: `apt install bubblewrap` or `dnf install bubblewrap`, and allow user namespaces."
+        ),
+        None if settings.sandbox.network == Some(true) => {
+            format!("{name}; commands have the network")
+        }
+        None => format!("{name}; commands have no network"),
+    }
 }
