@@ -21,13 +21,41 @@ install_npm() {
   fi
 }
 
-install_python() {
-  if ! cmp -s scripts/requirements.txt "$OUTLAST_TEST_TOOLS/python/installed.txt"; then
+# install_pip REQUIREMENTS.TXT DIRECTORY
+install_pip() {
+  if ! cmp -s "$1" "$2/installed.txt"; then
     need python3 "Python 3.11 or later"
-    python3 -m venv "$OUTLAST_TEST_TOOLS/python"
-    "$OUTLAST_TEST_TOOLS/python/bin/pip" install --quiet --requirement scripts/requirements.txt
-    cp scripts/requirements.txt "$OUTLAST_TEST_TOOLS/python/installed.txt"
+    python3 -m venv "$2"
+    "$2/bin/pip" install --quiet --requirement "$1"
+    cp "$1" "$2/installed.txt"
   fi
+}
+
+install_python() {
+  install_pip scripts/requirements.txt "$OUTLAST_TEST_TOOLS/python"
+}
+
+install_modal() {
+  install_pip tests/sandbox/requirements.txt "$OUTLAST_TEST_TOOLS/modal"
+}
+
+# Puts a `bwrap` on the PATH, and checks that it works where the tests will run.
+install_bubblewrap() {
+  local own=$OUTLAST_TEST_TOOLS/bubblewrap
+  PATH=$PATH:$own/bin
+  if ! command -v bwrap >/dev/null; then
+    if command -v micromamba >/dev/null; then
+      micromamba create --quiet --yes --prefix "$own" --override-channels --channel conda-forge bubblewrap
+    elif command -v apt-get >/dev/null; then
+      mkdir -p "$own"
+      (cd "$own" && apt-get download bubblewrap && dpkg-deb --extract ./*.deb . && ln -sfn usr/bin bin) || true
+    fi
+  fi
+  need bwrap "the package bubblewrap"
+  loopback_only bwrap --unshare-all --ro-bind / / --proc /proc true || {
+    echo "error: the sandbox tests need bubblewrap to work, and it must be allowed user namespaces" >&2
+    exit 1
+  }
 }
 
 # Copies the source, and makes edits to the copy, each given as FILE OLD NEW. Leaves the shell in
