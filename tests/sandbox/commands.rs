@@ -17,6 +17,7 @@ on!(output_is_bounded_and_keeps_both_ends: sqlite = Sqlite);
 on!(without_bubblewrap_each_command_needs_approval: sqlite = Sqlite, replaying = Replaying);
 on!(losing_bubblewrap_in_mid_turn_brings_approvals: sqlite = Sqlite);
 on!(unconfined_commands_leave_no_process: sqlite = Sqlite);
+on!(a_program_gets_no_way_around_the_approval: sqlite = Sqlite);
 on_both_engines!(confined_commands_leave_no_process);
 
 async fn a_command_sees_only_its_own_workspace(backend: Backend) {
@@ -122,6 +123,14 @@ async fn without_bubblewrap_each_command_needs_approval(backend: Backend) {
     decide(&agent, "rejected").await;
     assert_eq!(codes(&agent.results(&ids).await), ["denied"]);
     assert_eq!(fs::read_to_string(agent.workspace().join("f")).unwrap(), "ran\n");
+}
+
+async fn a_program_gets_no_way_around_the_approval(backend: Backend) {
+    let mut agent = without_bubblewrap(backend).await;
+    let source = "async (tools) => (await tools.executeCommand({ command: 'echo nested' })).stdout";
+    let ids = agent.begin(&[("executeProgram", json!({ "source": source }))]).await;
+    assert_eq!(decide(&agent, "approved").await["calls"][0]["input"]["command"], "echo nested");
+    assert_eq!(agent.results(&ids).await, ["nested\n"]);
 }
 
 async fn losing_bubblewrap_in_mid_turn_brings_approvals(backend: Backend) {

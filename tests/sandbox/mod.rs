@@ -134,10 +134,10 @@ fn workspaces(data: &Path) -> Vec<PathBuf> {
 }
 
 /// A command that would run for long, and that no other test's can be taken for.
-struct Sleep(String);
+pub struct Sleep(pub String);
 
 impl Sleep {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Self(format!("sleep 600.{}", rand::random::<u32>()))
     }
 
@@ -149,7 +149,7 @@ impl Sleep {
         lines.filter(|line| line.contains(&self.0)).collect()
     }
 
-    async fn starts(&self) {
+    pub async fn starts(&self) {
         eventually(async || self.processes().into_iter().find(|line| line.trim() == self.0)).await;
     }
 
