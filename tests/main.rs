@@ -27,6 +27,7 @@ mod housekeeping;
 mod interop;
 mod lessons;
 mod library;
+mod mcp;
 mod models;
 mod restate;
 mod simulation;

@@ -27,6 +27,7 @@ lessons! {
     "13_guard.rs" as guard,
     "15_peer_review.rs" as peer_review,
     "16_progress.rs" as progress,
+    "17_mcp.rs" as mcp,
     "19_skills.rs" as skills,
     "20_programs.rs" as programs,
     "21_tool_search.rs" as tool_search,

@@ -1,5 +1,6 @@
 //! Each lesson in `examples/lessons` does what it says that it teaches.
 
+mod mcp;
 mod running;
 
 use std::{fs, time::Duration};

@@ -1,6 +1,6 @@
 //! A lesson as its reader meets it: a process, spoken to over HTTP.
 
-use std::{ops::Deref, pin::pin, process::Command};
+use std::{env, ops::Deref, pin::pin, process::Command};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -9,7 +9,7 @@ use tokio::task::JoinHandle;
 use crate::support::{
     Backend, eventually, free_address, http,
     outside::{Outside, Queue, Request},
-    process::{Process, clean, example},
+    process::{Process, clean, example, tools},
     restate::RestateServer,
 };
 
@@ -45,6 +45,11 @@ impl Lesson {
         command
             .arg(number)
             .envs(outside.variables())
+            .env(
+                "PATH",
+                format!("{}/node_modules/.bin:{}", tools().display(), env::var("PATH").unwrap()),
+            )
+            .env("DOCS_DIR", format!("{LESSONS}/../../docs"))
             .env("SKILLS_DIR", format!("{LESSONS}/skills"));
         match &restate {
             Some(restate) => command

@@ -5,11 +5,19 @@ use std::pin::pin;
 use futures::future::select;
 use outlast::{Result, Tool, shutdown_signal};
 use outlast_service::{DEMO_NOTICE, Service, Settings};
+use tracing_subscriber::{
+    filter::{LevelFilter, Targets},
+    prelude::*,
+};
 
 use crate::terminal;
 
 pub(crate) async fn serve(settings: &Settings, own_tools: Vec<Tool>) -> Result<()> {
-    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
+    // rmcp quotes what servers say, which may hold a secret.
+    let targets =
+        Targets::new().with_default(LevelFilter::INFO).with_target("rmcp", LevelFilter::OFF);
+    let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).finish();
+    log.with(targets).init();
     let service = Service::start(settings, own_tools).await?;
     let signal = shutdown_signal()?;
     terminal::say(&banner(settings, &service).await)?;

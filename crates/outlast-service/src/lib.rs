@@ -6,6 +6,7 @@
 
 mod api;
 mod demo;
+mod mcp;
 mod model;
 mod settings;
 mod tools;
@@ -16,6 +17,7 @@ use outlast::{
     Agent, App, Embedded, Engine, Restate, Result, Running, Tool,
     discovery::Discovery,
     http::{Access, Listener, Server},
+    mcp::Mcp,
     session::Session,
     skills::Folder,
     trace::{Otlp, TraceFile},
@@ -37,6 +39,7 @@ pub struct Service {
     engine: Running,
     api: Server,
     model: String,
+    mcp: Mcp,
     otlp: Option<Arc<Otlp>>,
 }
 
@@ -44,11 +47,13 @@ impl Service {
     /// Starts with the built-in tools and `own_tools`, and returns once messages can be taken.
     pub async fn start(settings: &Settings, own_tools: Vec<Tool>) -> Result<Self> {
         let instructions = [Some(INSTRUCTIONS), settings.instructions.as_deref()];
+        let mcp = mcp::servers(settings)?;
         let mut agent = model::agent_on_chosen_models(settings)?
             .instructions(Vec::from_iter(instructions.into_iter().flatten()).join("\n\n"))
             .tools(tools::built_in()?)
             .tools(own_tools)
             .programs()
+            .mcp(mcp.clone())
             .budget(settings.budget());
         if settings.code_mode == Some(true) {
             agent = agent.code_mode();
@@ -69,7 +74,7 @@ impl Service {
         if settings.trace_content == Some(true) {
             agent = agent.trace_content();
         }
-        Ok(Self { otlp, ..Self::serve(settings, agent.build()?).await? })
+        Ok(Self { mcp, otlp, ..Self::serve(settings, agent.build()?).await? })
     }
 
     async fn serve(settings: &Settings, agent: Agent) -> Result<Self> {
@@ -79,7 +84,7 @@ impl Service {
         let model = agent.model_name().to_owned();
         let engine = AGENT.bind(App::new(()), agent).start(engine(settings, token.clone())).await?;
         let api = listener.serve(api::router(engine.client(), access, token.is_some()));
-        Ok(Self { engine, api, model, otlp: None })
+        Ok(Self { engine, api, model, mcp: Mcp::default(), otlp: None })
     }
 
     /// The model's name, which is `demo` for the stand-in.
@@ -101,6 +106,7 @@ impl Service {
     pub async fn shutdown(self) {
         drop(self.api);
         self.engine.shutdown().await;
+        self.mcp.close().await;
         if let Some(otlp) = self.otlp {
             let _ = tokio::task::spawn_blocking(move || otlp.flush()).await;
         }

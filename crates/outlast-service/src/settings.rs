@@ -46,6 +46,8 @@ pub struct Settings {
     pub code_mode: Option<bool>,
     /// A folder of skills.
     pub skills: Option<PathBuf>,
+    /// A JSON file of MCP servers.
+    pub mcp_servers: Option<PathBuf>,
     /// Caps each reply.
     pub max_output_tokens: Option<u32>,
     /// The models to ask, in order, when the first fails.
@@ -96,9 +98,14 @@ impl Settings {
                 text.lines().nth(line).and_then(|line| line.split('=').next()).unwrap_or("").trim();
             Error::bad_request(format!("line {}, `{content}`: {}", line + 1, error.message()))
         })?;
-        for path in [&mut settings.data, &mut settings.trace_file, &mut settings.skills]
-            .into_iter()
-            .flatten()
+        for path in [
+            &mut settings.data,
+            &mut settings.trace_file,
+            &mut settings.skills,
+            &mut settings.mcp_servers,
+        ]
+        .into_iter()
+        .flatten()
         {
             *path = file.with_file_name("").join(&path);
         }
@@ -118,6 +125,7 @@ impl Settings {
             compactor_model: variable("COMPACTOR_MODEL"),
             code_mode: parsed("AGENT_CODE_MODE")?,
             skills: parsed("AGENT_SKILLS")?,
+            mcp_servers: parsed("MCP_SERVERS_FILE")?,
             max_output_tokens: parsed("AGENT_MODEL_MAX_OUTPUT_TOKENS")?,
             fallback: variable("AGENT_FALLBACK_MODELS")
                 .map(|names| names.split_terminator(',').map(Into::into).collect()),
@@ -152,6 +160,7 @@ impl Settings {
             compactor_model: self.compactor_model.or(weaker.compactor_model),
             code_mode: self.code_mode.or(weaker.code_mode),
             skills: self.skills.or(weaker.skills),
+            mcp_servers: self.mcp_servers.or(weaker.mcp_servers),
             max_output_tokens: self.max_output_tokens.or(weaker.max_output_tokens),
             fallback: self.fallback.or(weaker.fallback),
             effort: self.effort.or(weaker.effort),
@@ -242,7 +251,7 @@ fn parsed<T: FromStr<Err: Display>>(name: &str) -> Result<Option<T>> {
 }
 
 /// Reads UTF-8, or the UTF-16 with a byte-order mark that Windows tools write.
-fn read_text(file: &Path) -> Result<String> {
+pub(crate) fn read_text(file: &Path) -> Result<String> {
     match encoding_rs::UTF_8.decode(&fs::read(file)?) {
         (text, _, false) => Ok(text.into_owned()),
         (_, _, true) => Err(Error::bad_request("the file is not UTF-8; save it as that")),

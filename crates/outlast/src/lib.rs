@@ -44,6 +44,8 @@ pub mod discovery;
 mod events;
 mod hooks;
 mod log;
+#[cfg(feature = "mcp")]
+pub mod mcp;
 pub mod model;
 mod output;
 #[cfg(feature = "programs")]

@@ -17,6 +17,8 @@ use outlast_engine::{Client, Result};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+#[cfg(feature = "mcp")]
+pub(crate) use self::transport::asked_wait;
 pub(crate) use self::{
     error::Cause,
     file::{load_files, store_attachments},

@@ -47,7 +47,7 @@ pub(super) async fn send(
 }
 
 /// Reads a `Retry-After` header, which is in seconds or is a date.
-pub(super) fn asked_wait(header: Option<&str>) -> Duration {
+pub(crate) fn asked_wait(header: Option<&str>) -> Duration {
     let Some(text) = header else { return Duration::ZERO };
     let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let until_date =
