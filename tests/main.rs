@@ -30,5 +30,6 @@ mod library;
 mod mcp;
 mod models;
 mod restate;
+mod sandbox;
 mod simulation;
 mod turns;

@@ -36,11 +36,17 @@ async fn a_turn_with_a_tool_leaves_the_documented_entries(backend: Backend) {
         offered,
         [
             "cancelOperation",
+            "editFile",
+            "executeCommand",
             "executeProgram",
             "getWeather",
             "humanApproval",
+            "listFiles",
+            "readFile",
             "readToolResult",
-            "sleep"
+            "sleep",
+            "webSearch",
+            "writeFile"
         ]
     );
     let call = json!({ "index": 0, "id": "w", "function": { "name": "getWeather", "arguments": r#"{"city":"Berlin"}"# } });

@@ -32,7 +32,8 @@ async fn signals_steer_and_interrupt() {
                 ))
             })
             .bind(SIGNAL, async |ctx: Context, _, (to, name, value)| {
-                Ok(ctx.send_signal(&to, name, &value))
+                ctx.send_signal(&to, name, &value);
+                Ok(())
             })
     })
     .await;

@@ -34,7 +34,10 @@ pub fn bind<S: Clone + Send + Sync + 'static>(app: App<S>, effects: &Effects) ->
             ctx.set("total", &total);
             Ok(total)
         })
-        .bind(EMPTY, async |ctx: Context, _, ()| Ok(ctx.clear_all()))
+        .bind(EMPTY, async |ctx: Context, _, ()| {
+            ctx.clear_all();
+            Ok(())
+        })
 }
 
 async fn world(agent: AgentBuilder, effects: &Effects) -> World {

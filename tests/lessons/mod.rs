@@ -2,6 +2,7 @@
 
 mod mcp;
 mod running;
+mod sandbox_and_search;
 
 use std::{fs, time::Duration};
 
@@ -495,7 +496,9 @@ async fn only_the_labelled_handler_becomes_a_tool(backend: Backend) {
     let lesson = Lesson::start("28", backend).await;
     let ask = lesson.begin("Concierge/ask", "Atlas, for Ada");
     let request = lesson.next().await;
-    assert_eq!(tool_names(&request), ["readToolResult", "reserveRoom"]);
+    request.call(&[("s", "searchTools", json!({ "query": "room" }))]);
+    let request = lesson.next().await;
+    assert_eq!(tool_names(&request), ["readToolResult", "searchTools", "reserveRoom"]);
     assert_contains(&request.body["tools"], "Reserves a meeting room.");
     request.call(&[("r", "reserveRoom", json!({ "key": "Atlas", "input": "Ada" }))]);
     lesson.next().await.say("Reserved.");

@@ -3,6 +3,7 @@
 //! `scripts/simulate` runs many more, and shows that planted faults are caught.
 
 mod conversations;
+mod features;
 mod programs;
 
 use std::{env, panic::AssertUnwindSafe, time::Duration};

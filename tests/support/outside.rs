@@ -43,6 +43,7 @@ impl Outside {
             ("AGENT_MODEL", "openai-compatible:scripted".into()),
             ("OPENAI_COMPATIBLE_BASE_URL", format!("{}/v1", self.url)),
             ("OPEN_METEO_BASE_URL", self.url.clone()),
+            ("TAVILY_BASE_URL", format!("{}/tavily", self.url)),
             ("MAIL_URL", format!("{}/mail", self.url)),
         ];
         own.map(|(name, value)| (name.into(), value))

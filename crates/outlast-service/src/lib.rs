@@ -8,6 +8,7 @@ mod api;
 mod demo;
 mod mcp;
 mod model;
+mod sandbox;
 mod settings;
 mod tools;
 
@@ -18,12 +19,13 @@ use outlast::{
     discovery::Discovery,
     http::{Access, Listener, Server},
     mcp::Mcp,
+    sandbox::Sandboxes,
     session::Session,
     skills::Folder,
     trace::{Otlp, TraceFile},
 };
 
-pub use self::{demo::NOTICE as DEMO_NOTICE, settings::Settings};
+pub use self::{demo::NOTICE as DEMO_NOTICE, sandbox::SandboxSettings, settings::Settings};
 
 /// The service's handlers. An agent's id is the key of both objects.
 pub const AGENT: Session = Session::new("Agent", "AgentSession");
@@ -40,6 +42,7 @@ pub struct Service {
     api: Server,
     model: String,
     mcp: Mcp,
+    sandboxes: Sandboxes,
     otlp: Option<Arc<Otlp>>,
 }
 
@@ -48,12 +51,14 @@ impl Service {
     pub async fn start(settings: &Settings, own_tools: Vec<Tool>) -> Result<Self> {
         let instructions = [Some(INSTRUCTIONS), settings.instructions.as_deref()];
         let mcp = mcp::servers(settings)?;
+        let sandboxes = sandbox::sandboxes(settings).await?;
         let mut agent = model::agent_on_chosen_models(settings)?
             .instructions(Vec::from_iter(instructions.into_iter().flatten()).join("\n\n"))
             .tools(tools::built_in()?)
             .tools(own_tools)
             .programs()
             .mcp(mcp.clone())
+            .sandbox(sandboxes.clone())
             .budget(settings.budget());
         if settings.code_mode == Some(true) {
             agent = agent.code_mode();
@@ -74,17 +79,17 @@ impl Service {
         if settings.trace_content == Some(true) {
             agent = agent.trace_content();
         }
-        Ok(Self { mcp, otlp, ..Self::serve(settings, agent.build()?).await? })
+        Ok(Self { mcp, otlp, ..Self::serve(settings, agent.build()?, sandboxes).await? })
     }
 
-    async fn serve(settings: &Settings, agent: Agent) -> Result<Self> {
+    async fn serve(settings: &Settings, agent: Agent, sandboxes: Sandboxes) -> Result<Self> {
         let token = settings::token();
         let access = Access::new(settings.listen(), token.as_deref())?;
         let listener = Listener::bind("address with --listen", settings.listen())?;
         let model = agent.model_name().to_owned();
         let engine = AGENT.bind(App::new(()), agent).start(engine(settings, token.clone())).await?;
         let api = listener.serve(api::router(engine.client(), access, token.is_some()));
-        Ok(Self { engine, api, model, mcp: Mcp::default(), otlp: None })
+        Ok(Self { engine, api, model, mcp: Mcp::default(), sandboxes, otlp: None })
     }
 
     /// The model's name, which is `demo` for the stand-in.

@@ -18,6 +18,8 @@ use outlast::{
 };
 use serde::Deserialize;
 
+use crate::SandboxSettings;
+
 const DEFAULT_FILE: &str = "outlast.toml";
 
 /// What one source says. Secrets are not here: they come from the environment alone.
@@ -64,6 +66,9 @@ pub struct Settings {
     pub trace_file: Option<PathBuf>,
     /// Whether spans hold prompts, replies, arguments and results.
     pub trace_content: Option<bool>,
+    /// Where agents keep files and run commands.
+    #[serde(default)]
+    pub sandbox: SandboxSettings,
     /// The data directory.
     pub data: Option<PathBuf>,
     /// Where `/api` is served.
@@ -109,6 +114,7 @@ impl Settings {
         {
             *path = file.with_file_name("").join(&path);
         }
+        settings.sandbox.relative_to(&file.with_file_name(""));
         Ok(settings)
     }
 
@@ -135,6 +141,7 @@ impl Settings {
             prices: None,
             trace_file: parsed("OUTLAST_TRACE_FILE")?,
             trace_content: parsed("OUTLAST_TRACE_CONTENT")?,
+            sandbox: SandboxSettings::from_env()?,
             data: parsed("OUTLAST_DATA")?,
             listen: parsed("OUTLAST_LISTEN")?,
             ingress: parsed("OUTLAST_INGRESS")?,
@@ -169,6 +176,7 @@ impl Settings {
             prices: self.prices.or(weaker.prices),
             trace_file: self.trace_file.or(weaker.trace_file),
             trace_content: self.trace_content.or(weaker.trace_content),
+            sandbox: self.sandbox.or(weaker.sandbox),
             data: self.data.or(weaker.data),
             listen: self.listen.or(weaker.listen),
             ingress: self.ingress.or(weaker.ingress),
@@ -243,7 +251,7 @@ pub(crate) fn token() -> Option<String> {
     variable("OUTLAST_TOKEN")
 }
 
-fn parsed<T: FromStr<Err: Display>>(name: &str) -> Result<Option<T>> {
+pub(crate) fn parsed<T: FromStr<Err: Display>>(name: &str) -> Result<Option<T>> {
     let parse = |text: String| {
         text.parse().map_err(|why| Error::bad_request(format!("{name} cannot be `{text}`: {why}")))
     };

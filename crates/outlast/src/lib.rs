@@ -51,6 +51,8 @@ mod output;
 #[cfg(feature = "programs")]
 mod program;
 mod run;
+#[cfg(feature = "sandbox")]
+pub mod sandbox;
 mod schema;
 pub mod search;
 pub mod session;
@@ -61,6 +63,7 @@ pub mod testing;
 mod text;
 mod tool;
 pub mod trace;
+pub mod web_search;
 
 pub use agent::{Agent, AgentBuilder};
 pub use approval::{Approval, Decision};

@@ -2,8 +2,14 @@
 
 mod weather;
 
-use outlast::{Result, Tool};
+use outlast::{Result, Tool, web_search::WebSearch};
 
 pub(crate) fn built_in() -> Result<Vec<Tool>> {
-    Ok(vec![Tool::sleep(), Tool::cancel_operation(), Tool::human_approval(), weather::tool()?])
+    Ok(vec![
+        Tool::sleep(),
+        Tool::cancel_operation(),
+        Tool::human_approval(),
+        weather::tool()?,
+        WebSearch::from_env()?.tool(),
+    ])
 }
