@@ -95,7 +95,7 @@ async fn a_limit_on_money_needs_every_price() {
         assert_contains(refusal(priced().tools([tool])), "`script` has no known price");
     }
     let later = Tool::durable("later", "", move |cx: outlast::CallContext, Nothing {}| {
-        let run = cx.run(&unpriced, "Go").text();
+        let run = unpriced.run(&cx, "Go").text();
         async { Ok(run.await?) }
     });
     assert_contains(answer(priced().tools([later])).await, "has no known price");

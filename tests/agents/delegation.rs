@@ -117,7 +117,7 @@ async fn two_runs_under_one_call_claim_nothing_of_each_others() {
     });
     let worker = agent(&inner).tools([pay(&paid)]).build().unwrap();
     let both = Tool::durable("both", "", move |cx: CallContext, Nothing {}| {
-        let runs = ["a", "b"].map(|it| cx.run(&worker, it).text());
+        let runs = ["a", "b"].map(|it| worker.run(&cx, it).text());
         async { Ok(futures::future::try_join_all(runs).await?) }
     });
     let model = Script::new().calls("both", json!({})).says("Done.");

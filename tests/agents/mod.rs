@@ -6,6 +6,7 @@ mod compaction;
 mod controls;
 mod conversations;
 mod delegation;
+mod edges;
 mod engines;
 mod hooks;
 mod programs;

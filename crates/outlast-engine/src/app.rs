@@ -54,6 +54,13 @@ impl<S: Clone + Send + Sync + 'static> App<S> {
         self
     }
 
+    /// Adds the handlers of `other`, which keep its state.
+    pub fn merge<T>(mut self, other: App<T>) -> Self {
+        self.handlers
+            .extend(other.handlers.into_iter().filter(|it| it.spec.service != side_store::SERVICE));
+        self
+    }
+
     /// Starts serving, resumes unfinished invocations, and returns once calls can be taken.
     pub async fn start(self, engine: impl Into<Engine>) -> Result<Running> {
         match engine.into() {

@@ -1,49 +1,115 @@
 //! Choosing the models, and how they are asked.
 
-use std::time::Duration;
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
-use outlast::{Agent, AgentBuilder, Error, Result, model::FromEnv};
+use outlast::{
+    Agent, AgentBuilder, Error, Result,
+    model::{FromEnv, IntoModel, Model},
+    trace::{Otlp, TraceFile},
+};
 
-use crate::{Settings, demo};
+use crate::{Settings, agent::profile::Config, demo};
 
-pub(crate) fn agent_on_chosen_models(settings: &Settings) -> Result<AgentBuilder> {
-    let mut agent = match first_model(settings) {
-        Some(name) => Agent::builder(&*name),
-        None => Agent::builder(demo::Demo),
-    };
-    for name in settings.fallback.iter().flatten() {
-        agent = agent.fallback(&**name);
+const MAX_KEPT: usize = 256;
+
+pub(crate) struct Models {
+    settings: Settings,
+    default: String,
+    /// By name. Each has a pool of connections, so turns share it.
+    kept: Mutex<BTreeMap<String, Arc<dyn Model>>>,
+    trace_file: Option<Arc<TraceFile>>,
+    pub otlp: Option<Arc<Otlp>>,
+}
+
+impl Models {
+    pub fn new(settings: &Settings) -> Result<Self> {
+        if settings.max_output_tokens.is_some_and(|tokens| !(1024..=64_000).contains(&tokens)) {
+            let why =
+                "AGENT_MODEL_MAX_OUTPUT_TOKENS, or max_output_tokens, must be from 1024 to 64000";
+            return Err(Error::bad_request(why));
+        }
+        let models = Self {
+            settings: settings.clone(),
+            // The model that is set; or else that of the first provider with a key; or else the stand-in.
+            default: named(&settings.model)
+                .map(Into::into)
+                .or_else(|| FromEnv.name())
+                .unwrap_or(demo::NAME.into()),
+            kept: Mutex::default(),
+            trace_file: settings
+                .trace_file
+                .as_ref()
+                .map(TraceFile::open)
+                .transpose()?
+                .map(Arc::new),
+            otlp: Otlp::from_env()?.map(Arc::new),
+        };
+        named(&settings.guardrail_model).map(|name| models.get(name)).transpose()?;
+        Ok(models)
     }
-    for (name, price) in settings.prices.iter().flatten() {
-        agent = agent.price(name, *price);
+
+    /// The name of the one that agents have unless they choose another.
+    pub fn default_name(&self) -> &str {
+        &self.default
     }
-    if let Some(tokens) = settings.context_window {
-        agent = agent.context_window(tokens);
+
+    pub fn get(&self, name: &str) -> Result<Arc<dyn Model>> {
+        let mut kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(model) = kept.get(name) {
+            return Ok(model.clone());
+        } else if kept.len() >= MAX_KEPT {
+            kept.clear();
+        }
+        let model = if name == demo::NAME { demo::Demo.into_model() } else { name.into_model() }?;
+        Ok(kept.entry(name.to_owned()).or_insert(model).clone())
     }
-    if let Some(name) = settings.compactor_model.as_deref().filter(|name| !name.trim().is_empty()) {
-        agent = agent.compaction_model(name);
+
+    pub fn for_turn(&self, config: &Config) -> Result<AgentBuilder> {
+        let (settings, name) = (&self.settings, config.model.as_deref().unwrap_or(&self.default));
+        let mut agent = self.on(name)?;
+        for other in
+            settings.fallback.iter().flatten().map(|it| it.trim()).filter(|other| *other != name)
+        {
+            agent = agent.fallback(self.get(other)?);
+        }
+        if let Some(compactor) = named(&settings.compactor_model) {
+            agent = agent.compaction_model(self.get(compactor)?);
+        }
+        // What is set for the service's model may not suit one that an agent has chosen.
+        let is_default = name == self.default;
+        let window = config.context_window.or(settings.context_window.filter(|_| is_default));
+        let effort = config.effort.or(settings.effort.filter(|_| config.model.is_none()));
+        let patience =
+            settings.model_timeout_seconds.map(|seconds| Duration::from_secs(seconds.get().into()));
+        agent = window.into_iter().fold(agent, AgentBuilder::context_window);
+        agent = effort.into_iter().fold(agent, AgentBuilder::effort);
+        agent = patience.into_iter().fold(agent, AgentBuilder::model_timeout);
+        agent = settings.max_output_tokens.into_iter().fold(agent, AgentBuilder::max_output_tokens);
+        Ok(if settings.show_reasoning == Some(true) { agent.show_reasoning() } else { agent })
     }
-    if let Some(effort) = settings.effort {
-        agent = agent.effort(effort);
+
+    /// The one that checks guardrails.
+    pub fn for_policy(&self, config: &Config) -> Result<AgentBuilder> {
+        self.on(named(&self.settings.guardrail_model)
+            .or(config.model.as_deref())
+            .unwrap_or(&self.default))
     }
-    if settings.show_reasoning == Some(true) {
-        agent = agent.show_reasoning();
-    }
-    if let Some(seconds) = settings.model_timeout_seconds {
-        agent = agent.model_timeout(Duration::from_secs(seconds.get().into()));
-    }
-    match settings.max_output_tokens {
-        None => Ok(agent),
-        Some(tokens @ 1024..=64_000) => Ok(agent.max_output_tokens(tokens)),
-        Some(_) => Err(Error::bad_request(
-            "AGENT_MODEL_MAX_OUTPUT_TOKENS, or max_output_tokens, must be from 1024 to 64000",
-        )),
+
+    fn on(&self, name: &str) -> Result<AgentBuilder> {
+        let prices = self.settings.prices.iter().flatten();
+        let mut agent = prices.fold(Agent::builder(self.get(name)?), |agent, (name, price)| {
+            agent.price(name, *price)
+        });
+        agent = self.trace_file.clone().into_iter().fold(agent, AgentBuilder::trace);
+        agent = self.otlp.clone().into_iter().fold(agent, AgentBuilder::trace);
+        Ok(if self.settings.trace_content == Some(true) { agent.trace_content() } else { agent })
     }
 }
 
-/// The model that is set; or else that of the first provider with a key; or else `None`, for the stand-in.
-fn first_model(settings: &Settings) -> Option<String> {
-    let name =
-        settings.model.clone().filter(|name| !name.trim().is_empty()).or_else(|| FromEnv.name());
-    name.filter(|name| name.trim() != demo::NAME)
+fn named(setting: &Option<String>) -> Option<&str> {
+    setting.as_deref().map(str::trim).filter(|name| !name.is_empty())
 }

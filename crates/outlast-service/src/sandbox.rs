@@ -13,7 +13,7 @@ use outlast::{
 };
 use serde::Deserialize;
 
-use crate::{Service, Settings, settings::parsed};
+use crate::{Settings, settings::parsed};
 
 /// The table `[sandbox]` of `outlast.toml`.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -138,12 +138,5 @@ fn within(name: &str, value: Option<u64>, range: RangeInclusive<u64>) -> Result<
             range.end()
         ))),
         _ => Ok(value),
-    }
-}
-
-impl Service {
-    /// The agents' sandboxes. Each has its agent's id.
-    pub fn sandboxes(&self) -> &Sandboxes {
-        &self.sandboxes
     }
 }

@@ -18,7 +18,7 @@ use outlast::{
 };
 use serde::Deserialize;
 
-use crate::SandboxSettings;
+use crate::{SandboxSettings, agent::profile::Guardrail};
 
 const DEFAULT_FILE: &str = "outlast.toml";
 
@@ -46,6 +46,14 @@ pub struct Settings {
     pub compactor_model: Option<String>,
     /// Whether programs are the model's only way to call tools.
     pub code_mode: Option<bool>,
+    /// The model that checks guardrails. By default it is the agent's own.
+    pub guardrail_model: Option<String>,
+    /// They hold for every agent, beside its own.
+    pub guardrails: Option<Vec<Guardrail>>,
+    /// How deep sub-agents may nest.
+    pub max_sub_agent_depth: Option<u32>,
+    /// The origin at which people reach the service, if that is not where it listens.
+    pub public_url: Option<String>,
     /// A folder of skills.
     pub skills: Option<PathBuf>,
     /// A JSON file of MCP servers.
@@ -131,6 +139,10 @@ impl Settings {
             compactor_model: variable("COMPACTOR_MODEL"),
             code_mode: parsed("AGENT_CODE_MODE")?,
             skills: parsed("AGENT_SKILLS")?,
+            guardrail_model: variable("GUARDRAIL_MODEL"),
+            guardrails: None,
+            max_sub_agent_depth: parsed("AGENT_MAX_SUB_AGENT_DEPTH")?,
+            public_url: variable("APP_PUBLIC_URL"),
             mcp_servers: parsed("MCP_SERVERS_FILE")?,
             max_output_tokens: parsed("AGENT_MODEL_MAX_OUTPUT_TOKENS")?,
             fallback: variable("AGENT_FALLBACK_MODELS")
@@ -167,6 +179,10 @@ impl Settings {
             compactor_model: self.compactor_model.or(weaker.compactor_model),
             code_mode: self.code_mode.or(weaker.code_mode),
             skills: self.skills.or(weaker.skills),
+            guardrail_model: self.guardrail_model.or(weaker.guardrail_model),
+            guardrails: self.guardrails.or(weaker.guardrails),
+            max_sub_agent_depth: self.max_sub_agent_depth.or(weaker.max_sub_agent_depth),
+            public_url: self.public_url.or(weaker.public_url),
             mcp_servers: self.mcp_servers.or(weaker.mcp_servers),
             max_output_tokens: self.max_output_tokens.or(weaker.max_output_tokens),
             fallback: self.fallback.or(weaker.fallback),
@@ -198,6 +214,17 @@ impl Settings {
     /// The data directory, or its default.
     pub fn data(&self) -> &Path {
         self.data.as_deref().unwrap_or(Path::new(".outlast"))
+    }
+
+    pub(crate) fn max_sub_agent_depth(&self) -> u32 {
+        self.max_sub_agent_depth.unwrap_or(3)
+    }
+
+    /// What links to the service's pages start with.
+    pub(crate) fn site(&self) -> String {
+        self.public_url
+            .as_ref()
+            .map_or(format!("http://{}", self.listen()), |url| url.trim_end_matches('/').into())
     }
 
     pub(crate) fn listen(&self) -> SocketAddr {

@@ -42,9 +42,56 @@ pub struct Approval {
     /// Exactly what will run if they agree. It is empty if no call depends on the answer.
     #[serde(default)]
     pub calls: Vec<ToolUse>,
+    /// The rule that calls for it, if one does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub guardrail_id: Option<String>,
     /// When it expires, in milliseconds since 1970.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<u64>,
+}
+
+/// What to ask a person. Any text converts into one.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Question {
+    text: String,
+    within: Option<Duration>,
+    calls: Vec<ToolUse>,
+    guardrail_id: Option<String>,
+}
+
+impl Question {
+    /// A yes-or-no question, with no deadline.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), within: None, calls: Vec::new(), guardrail_id: None }
+    }
+
+    /// The answer is no once `time` has passed.
+    pub fn within(self, time: impl Into<Option<Duration>>) -> Self {
+        Self { within: time.into(), ..self }
+    }
+
+    /// Shows the calls of a [`Plan`](crate::Plan). Within a call, that call is shown instead.
+    pub fn about(self, calls: Vec<ToolUse>) -> Self {
+        Self { calls, ..self }
+    }
+
+    /// A guardrail's model may word the same question in another way.
+    fn is_same_as(&self, other: &Self) -> bool {
+        (&self.calls, &self.guardrail_id) == (&other.calls, &other.guardrail_id)
+            && (self.text == other.text || self.guardrail_id.is_some())
+    }
+
+    /// Names the rule that calls for it.
+    pub fn for_guardrail(self, id: impl Into<String>) -> Self {
+        Self { guardrail_id: Some(id.into()), ..self }
+    }
+}
+
+impl<T: Into<String>> From<T> for Question {
+    fn from(text: T) -> Self {
+        Self::new(text)
+    }
 }
 
 /// The answer to an [`Approval`].
@@ -92,6 +139,7 @@ pub(crate) struct Request {
     pub asker: Option<String>,
     pub question: String,
     pub calls: Vec<ToolUse>,
+    pub guardrail_id: Option<String>,
     pub deadline: Option<SystemTime>,
     pub listeners: Vec<Hook<Context, Approval, ()>>,
     pub reply: oneshot::Sender<Decision>,
@@ -99,40 +147,34 @@ pub(crate) struct Request {
 
 impl TurnContext {
     /// Asks a person, and waits for as long as that takes. Within a call, they are shown that call.
-    pub async fn ask_approval(&self, question: impl Into<String>) -> Result<Decision> {
-        self.ask(question.into(), None).await
-    }
-
-    /// Like [`ask_approval`](Self::ask_approval), but the answer is no once `time` has passed.
-    pub async fn ask_approval_within(
-        &self,
-        question: impl Into<String>,
-        time: Duration,
-    ) -> Result<Decision> {
-        self.ask(question.into(), Some(time)).await
-    }
-
-    /// A wait, such as `humanApproval`, has nothing of its own to show.
-    async fn ask(&self, question: String, time: Option<Duration>) -> Result<Decision> {
+    pub async fn ask_approval(&self, question: impl Into<Question>) -> Result<Decision> {
+        // A wait, such as `humanApproval`, has nothing of its own to show.
         self.ask_about(
             self.call.as_deref().filter(|call| call.traits.kind.can_be_gated()),
-            question,
-            time,
+            question.into(),
         )
         .await
+    }
+
+    /// What people have decided since the model was shown the user's latest message, oldest first.
+    pub fn decisions(&self) -> &[(Approval, Decision)] {
+        &self.decisions
     }
 
     pub(crate) async fn ask_about(
         &self,
         shown: Option<&RunningCall>,
-        question: String,
-        time: Option<Duration>,
+        question: Question,
     ) -> Result<Decision> {
+        if self.granted.as_ref().is_some_and(|granted| granted.is_same_as(&question)) {
+            return Ok(Decision::approve());
+        }
+        let Question { text: question, within: time, calls, guardrail_id } = question;
         let deadline = match time {
             Some(time) => self.now().await?.checked_add(time),
             None => None,
         };
-        let calls = Vec::from_iter(shown.map(|call| call.as_it_stands()));
+        let calls = shown.map_or(calls, |call| vec![call.as_it_stands()]);
         let upwards = Vec::from_iter(self.upwards());
         let (top, (reply, replied)) = (upwards[upwards.len() - 1], oneshot::channel());
         top.seat.tell(Event::Approval(Box::new(Request {
@@ -140,6 +182,7 @@ impl TurnContext {
             listeners: upwards.iter().flat_map(|cx| cx.role.hooks.on_approval.clone()).collect(),
             question,
             calls: calls.clone(),
+            guardrail_id,
             deadline,
             reply,
         })));
@@ -192,16 +235,16 @@ impl Tool {
     pub fn human_approval() -> Self {
         #[derive(Deserialize, JsonSchema)]
         #[serde(deny_unknown_fields)]
-        struct Question {
+        struct Asking {
             /// A yes-or-no question, with all that the person needs in order to answer it.
             #[schemars(length(min = 1))]
             question: String,
         }
         let description = "Asks a person for approval, and returns an operationId at once. You get a note with \
             their decision, even if that takes days. To wait for it, reply with no tool call.";
-        let ask = async |cx: CallContext, Question { question }| {
+        let ask = async |cx: CallContext, Asking { question }| {
             let within = cx.running().traits.approve_within;
-            Ok(cx.ask(question, within).await?.in_words())
+            Ok(cx.ask_approval(Question::new(question).within(within)).await?.in_words())
         };
         Self::wait("humanApproval", description, ask).label("Asking for approval")
     }
@@ -211,7 +254,8 @@ impl AgentBuilder {
     /// Tells `listener` of each approval that is asked for, a sub-agent's included, so that it can
     /// tell a person. It is handler code. If it fails, the answer is no.
     ///
-    /// A run of your own needs this or an [`approver`](Self::approver). A session lists its approvals anyway.
+    /// A run of your own needs this, [`on_progress`](Self::on_progress) or an [`approver`](Self::approver).
+    /// A session lists its approvals anyway.
     pub fn on_approval<F>(
         mut self,
         listener: impl Fn(Context, Approval) -> F + Send + Sync + 'static,

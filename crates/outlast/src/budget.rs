@@ -4,7 +4,7 @@
 //! call. What a reply costs is known only afterwards, so tokens and money can be overshot by one
 //! model call for each agent that is running.
 
-use std::{iter, ops::AddAssign, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, iter, ops::AddAssign, sync::Arc, time::Duration};
 
 use outlast_engine::{Error, Result};
 use parking_lot::Mutex;
@@ -27,14 +27,23 @@ const DEFAULT_DEPTH: u32 = 16;
 ///
 /// let budget = Budget::new().steps(200).dollars(2.5).time(Duration::from_hours(1));
 /// ```
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+///
+/// In JSON it is `{steps?, toolCalls?, tokens?, dollars?, seconds?, depth?}`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[must_use]
 pub struct Budget {
+    #[serde(skip_serializing_if = "Option::is_none")]
     steps: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     tool_calls: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     dollars: Option<f64>,
-    pub(crate) time: Option<Duration>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    seconds: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     depth: Option<u32>,
 }
 
@@ -66,7 +75,7 @@ impl Budget {
 
     /// Time since the turn began, waits and downtime included. Running calls are then stopped.
     pub fn time(self, time: Duration) -> Self {
-        Self { time: Some(time), ..self }
+        Self { seconds: Some(time.as_secs_f64()), ..self }
     }
 
     /// How deep calls may nest, through tools and sub-agents. A deeper call fails with `depth_limit`.
@@ -74,14 +83,65 @@ impl Budget {
         Self { depth: Some(depth), ..self }
     }
 
-    pub(crate) fn or(self, weaker: Self) -> Self {
+    /// Takes from `weaker` each limit that this one does not set.
+    pub fn or(self, weaker: Self) -> Self {
         Self {
             steps: self.steps.or(weaker.steps),
             tool_calls: self.tool_calls.or(weaker.tool_calls),
             tokens: self.tokens.or(weaker.tokens),
             dollars: self.dollars.or(weaker.dollars),
-            time: self.time.or(weaker.time),
+            seconds: self.seconds.or(weaker.seconds),
             depth: self.depth.or(weaker.depth),
+        }
+    }
+
+    /// The lower of the two, limit by limit.
+    pub fn within(self, cap: Self) -> Self {
+        fn lower<T: PartialOrd>(own: Option<T>, cap: Option<T>) -> Option<T> {
+            own.into_iter().chain(cap).reduce(|own, cap| if cap < own { cap } else { own })
+        }
+        Self {
+            steps: lower(self.steps, cap.steps),
+            tool_calls: lower(self.tool_calls, cap.tool_calls),
+            tokens: lower(self.tokens, cap.tokens),
+            dollars: lower(self.dollars, cap.dollars),
+            seconds: lower(self.seconds, cap.seconds),
+            depth: lower(self.depth, cap.depth),
+        }
+    }
+
+    /// Its limit on dollars, and no other.
+    pub fn only_money(self) -> Self {
+        Self { dollars: self.dollars, ..Self::default() }
+    }
+
+    pub(crate) fn duration(&self) -> Option<Duration> {
+        Duration::try_from_secs_f64(self.seconds?).ok()
+    }
+
+    /// What it allows, as an amount to hold back from others.
+    pub(crate) fn in_full(&self) -> Spent {
+        let usage =
+            Usage { input: self.tokens.unwrap_or(0), cost: self.dollars, ..Usage::default() };
+        Spent { steps: self.steps.unwrap_or(0), tool_calls: self.tool_calls.unwrap_or(0), usage }
+    }
+
+    /// One of `parts` equal shares in nine tenths of what `used` leaves. Time and depth are not shared out.
+    fn share(&self, used: Spent, parts: u64) -> Self {
+        let share = |limit: u64, used: u64| {
+            let left = limit.saturating_sub(used);
+            (left - left.div_ceil(10)) / parts
+        };
+        Self {
+            steps: Some(share(self.steps.unwrap_or(DEFAULT_STEPS).into(), used.steps.into()) as u32),
+            tool_calls: self.tool_calls.map(|limit| share(limit, used.tool_calls)),
+            tokens: self
+                .tokens
+                .map(|limit| share(limit, used.usage.input.saturating_add(used.usage.output))),
+            dollars: self
+                .dollars
+                .map(|limit| (limit - used.usage.cost.unwrap_or(0.0)) * 0.9 / parts as f64),
+            ..Self::default()
         }
     }
 
@@ -93,13 +153,14 @@ impl Budget {
         self.depth.unwrap_or(DEFAULT_DEPTH) as usize
     }
 
-    pub(crate) fn check(&self) -> Result<()> {
+    /// Fails with status 400 if a limit is not more than zero.
+    pub fn check(&self) -> Result<()> {
         let wrong = [
             ("steps (max_steps)", self.steps == Some(0)),
             ("tool_calls", self.tool_calls == Some(0)),
             ("tokens", self.tokens == Some(0)),
             ("dollars", self.dollars.is_some_and(|it| !(it.is_finite() && it > 0.0))),
-            ("time", self.time == Some(Duration::ZERO)),
+            ("time", self.seconds.is_some_and(|it| it <= 0.0)),
             ("depth", self.depth == Some(0)),
         ];
         match wrong.into_iter().find(|(_, is_wrong)| *is_wrong) {
@@ -116,7 +177,9 @@ impl Budget {
             StopCause::ToolCallLimit => counted(self.tool_calls.unwrap_or(0), "tool call"),
             StopCause::TokenLimit => counted(self.tokens.unwrap_or(0), "token"),
             StopCause::CostLimit => format!("${}", self.dollars.unwrap_or(0.0)),
-            StopCause::TimeLimit => counted(self.time.unwrap_or_default().as_secs(), "second"),
+            StopCause::TimeLimit => {
+                counted(self.duration().unwrap_or_default().as_secs(), "second")
+            }
         };
         Limit { cause, reason: format!("The turn reached its limit of {amount}."), is_own: true }
     }
@@ -156,10 +219,14 @@ pub(crate) struct Limit {
     pub is_own: bool,
 }
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub(crate) struct Spent {
+/// What has been taken out of a [`Budget`].
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Spent {
+    /// Model calls.
     pub steps: u32,
+    /// Tool calls.
     pub tool_calls: u64,
+    /// Tokens and money.
     pub usage: Usage,
 }
 
@@ -175,6 +242,8 @@ impl AddAssign for Spent {
 pub(crate) struct Meter {
     pub budget: Budget,
     pub spent: Mutex<Spent>,
+    /// For tasks that run elsewhere, by the lineage and id of each call.
+    pub held: Mutex<BTreeMap<String, Spent>>,
     pub above: Option<Arc<Meter>>,
 }
 
@@ -185,6 +254,29 @@ impl Meter {
 
     pub fn charge(&self, spent: Spent) {
         self.upwards().for_each(|meter| *meter.spent.lock() += spent);
+    }
+
+    /// Sets what is held for a task.
+    pub fn hold(&self, task: &str, slice: Option<Spent>) {
+        for meter in self.upwards() {
+            let mut held = meter.held.lock();
+            held.remove(task);
+            held.extend(slice.map(|slice| (task.to_owned(), slice)));
+        }
+    }
+
+    fn spent_or_held(&self) -> Spent {
+        let mut total = *self.spent.lock();
+        self.held.lock().values().for_each(|slice| total += *slice);
+        total
+    }
+
+    /// What each of `parts` tasks that are about to start may spend, unless that is nothing.
+    pub fn slice(&self, parts: usize) -> Option<Budget> {
+        let shares = self
+            .upwards()
+            .map(|meter| meter.budget.share(meter.spent_or_held(), parts.max(1) as u64));
+        shares.reduce(Budget::within).filter(|slice| slice.check().is_ok())
     }
 
     /// Counts a step while its model call is under way, so that sub-agents cannot all take the last.
@@ -226,7 +318,7 @@ impl Meter {
     }
 
     fn reached(&self, cause: StopCause, is: impl Fn(&Budget, &Spent) -> bool) -> Option<Limit> {
-        let meter = self.upwards().find(|meter| is(&meter.budget, &meter.spent.lock()))?;
+        let meter = self.upwards().find(|meter| is(&meter.budget, &meter.spent_or_held()))?;
         Some(Limit { is_own: std::ptr::eq(meter, self), ..meter.budget.limit(cause) })
     }
 }

@@ -7,8 +7,8 @@ use outlast_engine::{Context, Error, Result, SideStore};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    Output, ProgressEvent, ToolError, TurnId,
-    model::Message,
+    Approval, Decision, Output, ProgressEvent, Question, Spent, ToolError, TurnId,
+    model::{Message, Usage},
     run::{Event, Role, Seat},
     tool::{self, RunningCall, ToolResult},
     trace::Trace,
@@ -62,6 +62,11 @@ pub struct TurnContext {
     pub(crate) turn_id: TurnId,
     pub(crate) step: u32,
     pub(crate) messages: Arc<Vec<Message>>,
+    /// Where in those the user's latest one is.
+    pub(crate) request: usize,
+    pub(crate) decisions: Arc<Vec<(Approval, Decision)>>,
+    /// What a person has just agreed to, on behalf of a hook that is about to ask it again.
+    pub(crate) granted: Option<Question>,
     pub(crate) call: Option<Arc<RunningCall>>,
 }
 
@@ -92,6 +97,23 @@ impl TurnContext {
     /// The `T` that the run was given with [`Run::data`](crate::Run::data).
     pub fn data<T: Any>(&self) -> Result<&T> {
         self.seat.data.get()
+    }
+
+    /// The user's latest message or steer, and all that has followed it.
+    pub fn since_request(&self) -> &[Message] {
+        &self.messages[self.request..]
+    }
+
+    /// Whether this is about a call that another tool has made, and not the model.
+    pub fn is_nested(&self) -> bool {
+        self.call.as_ref().is_some_and(|running| running.call.is_nested())
+    }
+
+    /// Adds a model call of your own to the turn's usage, and takes it out of the budget.
+    pub fn charge(&self, usage: Usage) {
+        let spent = Spent { usage, ..Spent::default() };
+        self.seat.meter.charge(spent);
+        self.seat.tell(Event::Spent(spent));
     }
 
     /// What each call to `tool` in those messages has returned, oldest first.
@@ -146,6 +168,25 @@ impl Deref for CallContext {
 }
 
 impl CallContext {
+    /// Unique in the conversation.
+    pub fn call_id(&self) -> &str {
+        &self.running().call.id
+    }
+
+    /// Adds an event with this `type`, the `turnId` and these fields to the history that clients
+    /// read. The model never sees it.
+    pub fn add_to_history(
+        &self,
+        kind: &str,
+        fields: impl IntoIterator<Item = (&'static str, serde_json::Value)>,
+    ) {
+        let fields = [("type", kind.into()), ("turnId", self.turn_id.as_str().into())]
+            .into_iter()
+            .chain(fields);
+        self.seat
+            .tell(Event::History(fields.map(|(name, value)| (name.to_owned(), value)).collect()));
+    }
+
     /// The same whenever this call runs, and different for every other call.
     pub fn idempotency_key(&self) -> String {
         format!("{}:{}", self.lineage(), self.running().call.id)

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use outlast_engine::Context;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use futures::FutureExt;
 
 use crate::{
-    Agent, Ask, CallContext, Ending, Run, Tool, ToolError,
+    Agent, Ask, CallContext, Ending, Run, Tool, ToolError, TurnContext,
     run::Above,
     schema::{self, Schema},
     tool::{Body, parse},
@@ -40,7 +41,7 @@ impl Tool {
         let delegate = move |cx: CallContext, arguments: &str| {
             let (agent, task) = (agent.clone(), parse::<Task>(arguments));
             async move {
-                match cx.run(&agent, task?.task).await?.ending {
+                match agent.run(&cx, task?.task).await?.ending {
                     Ending::Stopped { reason, response, .. } => {
                         Err(ToolError::new("agent_stopped", format!("{reason} {response}")))
                     }
@@ -69,11 +70,35 @@ impl Tool {
     }
 }
 
-impl CallContext {
-    /// Runs `agent` as a sub-agent, as [`Tool::agent`] does, for a tool that needs more say in it.
-    pub fn run<'a>(&self, agent: &Agent, task: impl Into<Ask>) -> Run<'a> {
+/// The contexts that [`Agent::run`] takes.
+pub trait RunsAgents {
+    #[doc(hidden)]
+    fn start<'a>(&self, agent: &Agent, ask: Ask) -> Run<'a>;
+}
+
+impl RunsAgents for Context {
+    fn start<'a>(&self, agent: &Agent, ask: Ask) -> Run<'a> {
+        Run::new(self, agent, ask)
+    }
+}
+
+/// A hook's run is a turn of its own. See [`TurnContext::charge`].
+impl RunsAgents for TurnContext {
+    fn start<'a>(&self, agent: &Agent, ask: Ask) -> Run<'a> {
+        Run::new(self, agent, ask)
+    }
+}
+
+impl RunsAgents for CallContext {
+    fn start<'a>(&self, agent: &Agent, ask: Ask) -> Run<'a> {
         // Each run has a place of its own, so that its calls' claims and keys are its own too.
         let place = self.running().inner_call("", String::new());
-        Run::under(Above { cx: self.0.clone(), place }, agent, task.into())
+        Run::under(Above { cx: self.0.clone(), place }, agent, ask)
+    }
+}
+
+impl<T: RunsAgents> RunsAgents for &T {
+    fn start<'a>(&self, agent: &Agent, ask: Ask) -> Run<'a> {
+        T::start(self, agent, ask)
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! A handler does so with the label `restate.dev/agent`, whose value is the tool's name. Its
 //! description and input schema become the tool's. On Restate that covers every service in the
-//! cluster, in any language, and needs the admin address.
+//! cluster, in any language, and needs the admin address. With the label `outlast/background`
+//! set to `true`, it runs in the background. A result that does not fit its schema is `invalid_output`.
 //!
 //! ```
 //! use outlast::{Agent, Handler, discovery::Discovery};
@@ -27,12 +28,13 @@ use serde_json::{Value, json, value::RawValue};
 use tokio::sync::Mutex;
 
 use crate::{
-    AgentBuilder, Tool, ToolError, Toolset, TurnContext,
+    AgentBuilder, CallContext, Tool, ToolError, Toolset,
     schema::{self, Schema},
     tool::{Body, invoke, parse},
 };
 
 const LABEL: &str = "restate.dev/agent";
+const BACKGROUND: &str = "outlast/background";
 const PATIENCE: Duration = Duration::from_secs(5);
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(30);
 
@@ -56,6 +58,11 @@ impl Discovery {
     /// Those that pass `allow`.
     pub fn only(allow: impl Fn(&HandlerInfo) -> bool + Send + Sync + 'static) -> Self {
         Self { allow: Arc::new(allow), adjust: Arc::new(|tool, _| tool), cache: None }
+    }
+
+    /// The same with another test, sharing any list that is [kept](Self::refreshed_every).
+    pub fn allowing(self, allow: impl Fn(&HandlerInfo) -> bool + Send + Sync + 'static) -> Self {
+        Self { allow: Arc::new(allow), ..self }
     }
 
     /// Changes each tool, as with [`Tool::needs_approval`].
@@ -147,8 +154,16 @@ impl AgentBuilder {
 }
 
 fn tool(name: &str, handler: &HandlerInfo) -> Tool {
-    let HandlerInfo { service, name: handler, keyed, description, input_schema, .. } =
-        handler.clone();
+    let HandlerInfo {
+        service,
+        name: handler,
+        keyed,
+        description,
+        input_schema,
+        output_schema,
+        metadata,
+        ..
+    } = handler.clone();
     let input_schema = input_schema.filter(|schema| schema["type"] != "null");
     let takes_input = input_schema.is_some();
     let key = keyed.then(|| {
@@ -161,7 +176,7 @@ fn tool(name: &str, handler: &HandlerInfo) -> Tool {
     let description = description.unwrap_or_else(|| format!("Calls {service}/{handler}."));
 
     let provider = service.clone();
-    let call = move |cx: &TurnContext, arguments: &str| {
+    let call = move |cx: &CallContext, arguments: &str| {
         let field = |name| schema::field(arguments, name).map_err(ToolError::invalid_input);
         let key = keyed.then(|| parse::<String>(field("key")?)).transpose()?;
         let (service, handler) = (service.clone(), handler.clone());
@@ -173,7 +188,10 @@ fn tool(name: &str, handler: &HandlerInfo) -> Tool {
             false => invoke(cx, Target::<_, ()>::named(service, key, handler), &()),
         })
     };
-    Tool::declare(name, description, Schema::new(schema), Body::Handler(Arc::new(call)))
-        .deferred()
-        .provider(provider)
+    let mut tool =
+        Tool::declare(name, description, Schema::new(schema), Body::Handler(Arc::new(call)));
+    tool.traits.yields = true;
+    tool.traits.background = metadata.get(BACKGROUND).is_some_and(|it| it == "true");
+    tool.output = output_schema.map(Schema::new).filter(|schema| schema.validator().is_ok());
+    tool.deferred().provider(provider)
 }

@@ -8,7 +8,7 @@ use crate::{
     AgentBuilder, Approval, Decision, Problem, ToolUse,
     compaction::CompactionCause,
     hooks::hook,
-    log::{Input, Record},
+    log::Record,
     run::Call,
     session::{CallStatus, Delivery},
     tool::ToolResult,
@@ -116,8 +116,8 @@ impl ProgressEvent {
 
     pub(crate) fn of(record: &Record) -> Option<Self> {
         Some(match record {
-            Record::Message(Input { text, data, delivery: Delivery::Steer, .. }) => {
-                Self::Steered { message: text.clone(), data: data.clone() }
+            Record::Message(input) if input.delivery == Delivery::Steer => {
+                Self::Steered { message: input.text.clone(), data: input.data.clone() }
             }
             Record::Refused { reason, data, .. } => {
                 Self::Refused { reason: reason.clone(), data: data.clone() }

@@ -54,6 +54,16 @@ pub struct ToolUse {
     pub input: Value,
 }
 
+/// A reply that would call tools, before any of them starts.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Plan {
+    /// What the model said beside them.
+    pub text: String,
+    /// The calls.
+    pub calls: Vec<ToolUse>,
+}
+
 /// A turn's last word, before anyone else has seen it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -79,6 +89,7 @@ pub(crate) struct Hooks {
     pub before_run: Vec<Guard<String, String>>,
     pub before_steer: Vec<Guard<Steer, String>>,
     pub before_step: Vec<Guard<Vec<Message>, Vec<Message>>>,
+    pub before_calls: Vec<Guard<Plan, String>>,
     pub before_tool: Vec<Guard<ToolUse, Value>>,
     pub after_tool: Vec<Hook<ToolContext, (ToolUse, Output), Output>>,
     pub after_run: Vec<Guard<Candidate, Output>>,
@@ -94,6 +105,7 @@ impl Hooks {
             before_run: self.before_run.clone(),
             before_steer: [&self.before_steer[..], &inner.before_steer].concat(),
             before_step: [&self.before_step[..], &inner.before_step].concat(),
+            before_calls: [&self.before_calls[..], &inner.before_calls].concat(),
             before_tool: [&self.before_tool[..], &inner.before_tool].concat(),
             after_tool: [&inner.after_tool[..], &self.after_tool].concat(),
             after_run: [&inner.after_run[..], &self.after_run].concat(),
@@ -180,6 +192,21 @@ impl AgentBuilder {
         F: Future<Output = Result<Verdict<Vec<Message>>>> + Send + 'static,
     {
         self.definition.hooks.before_step.push(hook(guard));
+        self
+    }
+
+    /// Sees all the calls of a reply together, before any starts or is logged.
+    ///
+    /// A rejection goes back to the model, and the third in a row fails the turn. A replacement ends
+    /// the turn with that text, once any background work has been stopped.
+    pub fn before_calls<F>(
+        mut self,
+        guard: impl Fn(TurnContext, Plan) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Verdict<String>>> + Send + 'static,
+    {
+        self.definition.hooks.before_calls.push(hook(guard));
         self
     }
 

@@ -8,14 +8,14 @@ use std::time::SystemTime;
 
 use outlast_engine::InvocationId;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::{
     Approval, Decision, Ending, TurnId,
     budget::Spent,
     compaction::Compaction,
     model::{File, Message, Reply, Usage},
-    session::{CallReport, Delivery},
+    session::{Attached, CallReport, DelegatedBy, Delivered, Delivery},
     tool::ToolResult,
 };
 
@@ -33,7 +33,9 @@ pub(crate) enum Record {
     Briefed {
         text: String,
     },
-    Message(Input),
+    /// The time, where the record that follows has none of its own.
+    At(u64),
+    Message(Box<Input>),
     /// A hook turned away the message with this number. Its text is not kept.
     Refused {
         number: u64,
@@ -50,6 +52,11 @@ pub(crate) enum Record {
     },
     /// The model is being shown everything up to here.
     Thinking,
+    /// A person is being asked about this reply, so it must outlive the invocation.
+    Proposed {
+        reply: Box<Reply>,
+        at: SystemTime,
+    },
     Replied(Box<Replied>),
     /// A request, or a tool's final value, was turned down. The model is told why.
     Corrected {
@@ -104,6 +111,7 @@ pub(crate) enum Record {
     ApprovalClosed {
         id: String,
         question: String,
+        guardrail_id: Option<String>,
         decision: Decision,
         /// Nobody decided: it expired, or is no longer wanted.
         withdrawn: bool,
@@ -112,7 +120,18 @@ pub(crate) enum Record {
     Found {
         tools: Vec<String>,
     },
-    /// By a sub-agent.
+    /// A tool has added an event to the history.
+    Event(Map<String, Value>),
+    /// So much of the budget is held for a task.
+    Granted {
+        call: String,
+        slice: Spent,
+    },
+    /// It is held no longer.
+    Settled {
+        call: String,
+    },
+    /// By a sub-agent, a task or a hook.
     Spent(Spent),
     /// The agent behind this tool has the turn from here.
     HandedOff {
@@ -168,6 +187,49 @@ pub(crate) struct Input {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub data: Option<Value>,
     pub delivery: Delivery,
+    /// It came too late to steer, and was queued.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_steer: bool,
+    /// Absent if a person sent it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<Delivered>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delegated_by: Option<DelegatedBy>,
+    /// For the keeper, until the message opens a turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub choices: Option<Value>,
+}
+
+impl Input {
+    pub fn new(number: u64, text: String, delivery: Delivery) -> Self {
+        Self {
+            number,
+            text,
+            delivery,
+            files: Vec::new(),
+            data: None,
+            was_steer: false,
+            source: None,
+            delegated_by: None,
+            choices: None,
+        }
+    }
+
+    /// Only a person's steer takes the place of a decision that they have been asked for.
+    pub fn is_a_persons_steer(&self) -> bool {
+        self.delivery == Delivery::Steer && self.source.is_none()
+    }
+
+    /// What deliveries coalesce by.
+    pub fn delivery_key(&self) -> Option<(String, String)> {
+        let source = self.source.as_ref()?;
+        Some((source.source.clone(), source.source_id.clone()?))
+    }
+
+    pub fn attached(&self) -> Vec<Attached> {
+        let attached = |File { name, media_type, bytes, .. }| Attached { name, media_type, bytes };
+        self.files.iter().cloned().map(attached).collect()
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -106,3 +106,37 @@ pub(crate) fn field<'a>(object: &'a str, name: &str) -> Result<&'a str, String> 
         serde_json::from_str(object).map_err(|error| error.to_string())?;
     fields.get(name).map(|json| json.get()).ok_or_else(|| format!("missing field `{name}`"))
 }
+
+/// Whether `json` means the same once it has been a [`Value`], as what a person is shown has.
+pub(crate) fn can_be_shown(json: &str) -> Result<(), String> {
+    use serde_json::{from_str, value::RawValue};
+    let parts: Vec<&RawValue> = match json.trim_start().bytes().next() {
+        Some(b'{') => from_str::<std::collections::BTreeMap<String, _>>(json)
+            .unwrap_or_default()
+            .into_values()
+            .collect(),
+        Some(b'[') => from_str(json).unwrap_or_default(),
+        Some(b'-' | b'0'..=b'9') => {
+            let digits = |number: &str| {
+                number
+                    .split(['e', 'E'])
+                    .next()
+                    .unwrap_or("")
+                    .replace(['-', '.'], "")
+                    .trim_matches('0')
+                    .to_owned()
+            };
+            let shown = from_str::<Value>(json).unwrap_or_default();
+            let is_whole = !json.contains(['.', 'e', 'E']);
+            return match digits(json) == digits(&shown.to_string()) && !(is_whole && shown.is_f64())
+            {
+                true => Ok(()),
+                false => {
+                    Err(format!("{json:.60} has too many digits to be shown exactly for approval."))
+                }
+            };
+        }
+        _ => Vec::new(),
+    };
+    parts.into_iter().try_for_each(|part| can_be_shown(part.get()))
+}

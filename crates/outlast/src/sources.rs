@@ -24,6 +24,12 @@ impl Toolset {
         Self { tools: tools.into_iter().map(Arc::new).collect(), ..Self::default() }
     }
 
+    /// Keeps only the tools that pass `keep`.
+    pub fn retain(mut self, keep: impl Fn(&Tool) -> bool) -> Self {
+        self.tools.retain(|tool| keep(tool));
+        self
+    }
+
     /// Tells the model something about them, such as which could not be reached. It is told again
     /// only when the text changes.
     pub fn note(self, text: impl Into<String>) -> Self {
@@ -31,6 +37,7 @@ impl Toolset {
     }
 
     /// Awaits `release` when the turn ends, however it does. If that fails, so does the turn.
+    /// Of a turn that has moved to a new invocation, only the last toolset is released.
     pub fn at_end<F>(self, release: impl Fn(Context) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<()>> + Send + 'static,

@@ -4,11 +4,11 @@ mod builder;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use outlast_engine::{Context, Error, Result};
+use outlast_engine::{Error, Result};
 
 pub use self::builder::AgentBuilder;
 use crate::{
-    Ask, Budget, Run, Tool, Toolset, TurnContext,
+    Ask, Budget, Run, RunsAgents, Tool, Toolset, TurnContext,
     compaction::Window,
     hooks::{Hook, Hooks},
     model::{IntoModel, Model, Options, Price},
@@ -82,8 +82,10 @@ impl Agent {
     ///
     /// After a crash no recorded model call or tool runs again. It is an error if the model cannot
     /// be reached or the invocation is cancelled; a tool's failure goes to the model instead.
-    pub fn run<'a>(&self, ctx: &Context, message: impl Into<Ask>) -> Run<'a> {
-        Run::new(ctx, self, message.into())
+    ///
+    /// Given a durable tool's [`CallContext`](crate::CallContext), it runs as a sub-agent of that call.
+    pub fn run<'a>(&self, ctx: &impl RunsAgents, message: impl Into<Ask>) -> Run<'a> {
+        ctx.start(self, message.into())
     }
 
     /// The model's name, such as `openai:gpt-5.6-luna`.

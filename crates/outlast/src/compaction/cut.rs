@@ -43,11 +43,15 @@ impl Cut {
         must_fit: Option<u64>,
     ) -> Self {
         let (mut dropped, mut tokens) = (messages.len(), 0);
+        // The model has yet to see what has followed its last reply, so that stays whatever its size.
+        let last_reply = messages.iter().rposition(|it| matches!(it, Message::Assistant(_)));
+        let unseen = last_reply.map_or(messages.len().saturating_sub(1), |at| {
+            at + usize::from(messages[at].calls().is_empty())
+        });
         for (position, message) in messages.iter().enumerate().rev() {
             tokens += message.tokens();
             if !matches!(message, Message::Tool { .. }) {
-                // The model has yet to see the newest, so they stay whatever their size.
-                if tokens > keep && dropped < messages.len() {
+                if tokens > keep && position < unseen {
                     break;
                 }
                 dropped = position;

@@ -134,12 +134,13 @@ pub(crate) fn start(
     ctx: &Context,
     role: &Role,
     view: &View,
+    fixed_tokens: u64,
     cause: CompactionCause,
     pending: Vec<String>,
     summariser: Summariser,
 ) -> Option<Operation<Vec<Record>>> {
     let (window, options) = (role.settings.window, role.settings.options.clone());
-    let besides_messages = view.size(role.tokens()) - view.tokens();
+    let besides_messages = view.size(fixed_tokens) - view.tokens();
     // The most that the messages may come to, when they are too many as they are.
     let must_fit = match cause {
         CompactionCause::Overflow => Some(view.tokens() / 2),

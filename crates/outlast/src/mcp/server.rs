@@ -37,6 +37,7 @@ pub struct Server {
     pub(super) place: Place,
     pub(super) protocol: Protocol,
     pub(super) token: Option<Token>,
+    token_variable: Option<String>,
     pub(super) on_refusal: Option<Hook<Context, Refusal, ()>>,
     pub(super) timeout: Duration,
     pub(super) listing_timeout: Duration,
@@ -98,6 +99,7 @@ impl Server {
             place,
             protocol: Protocol::Auto,
             token: None,
+            token_variable: None,
             on_refusal: None,
             timeout: Duration::from_mins(1),
             listing_timeout: Duration::from_secs(20),
@@ -143,8 +145,9 @@ impl Server {
     }
 
     /// Sends the value of this variable as a bearer token. While it is unset, nothing is sent.
-    pub fn token_from_env(self, name: impl Into<String>) -> Self {
+    pub fn token_from_env(mut self, name: impl Into<String>) -> Self {
         let name = name.into();
+        self.token_variable = Some(name.clone());
         self.token(move |_| {
             let unset = || Error::new(401, format!("the variable {name} is not set"));
             std::future::ready(variable(&name).ok_or_else(unset))
@@ -246,6 +249,24 @@ impl Server {
     /// remembers things, such as a browser, so that one agent does not see what another did.
     pub fn per_turn(self) -> Self {
         Self { is_per_turn: true, ..self }
+    }
+
+    /// How it is reached, as JSON, with nothing that could be a secret: no header, query, argument or variable.
+    pub fn describe(&self) -> serde_json::Value {
+        let mut described = serde_json::json!({ "id": self.id, "type": "stdio" });
+        if let Place::Http { url, .. } = &self.place {
+            described["type"] = "http".into();
+            described["url"] = url.split(['?', '#']).next().into();
+            match self.protocol {
+                Protocol::Stateless => described["protocol"] = "stateless".into(),
+                Protocol::Stateful => described["protocol"] = "stateful".into(),
+                Protocol::Auto => {}
+            }
+            self.token_variable
+                .iter()
+                .for_each(|name| described["tokenEnv"] = name.as_str().into());
+        }
+        described
     }
 
     /// Its id, which is part of its tools' names.

@@ -4,18 +4,23 @@ use std::{sync::Arc, time::Duration};
 
 use outlast_engine::{Context, Result};
 use parking_lot::Mutex;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::{Advance, Settled, engine::Engine};
 
 /// For what the count of work misses, such as one long call of a built-in.
 const PATIENCE: Duration = Duration::from_secs(20);
 
+/// Each engine has a thread and a heap. One that finds no place to idle is made again when it is needed.
+static AT_WORK: Semaphore = Semaphore::const_new(32);
+static IDLE: Semaphore = Semaphore::const_new(32);
+
 pub(super) struct Machine {
     source: Arc<str>,
     /// Each step so far: what the program was handed, and the calls that it then made.
     past: Vec<Arc<Past>>,
     /// Absent until a step runs in this process.
-    engine: Arc<Mutex<Option<Engine>>>,
+    engine: Arc<Mutex<Option<(Engine, SemaphorePermit<'static>)>>>,
 }
 
 struct Past {
@@ -34,13 +39,14 @@ impl Machine {
             (self.source.clone(), self.past.clone(), self.engine.clone(), results.clone());
         let work = async move {
             // The engine is out of its slot while it works, so it stops if this step is dropped.
-            let engine = slot.lock().take();
+            let _at_work = AT_WORK.acquire().await;
+            let engine = slot.lock().take().map(|(engine, _)| engine);
             let engine = match engine {
                 Some(engine) => engine,
                 None => catch_up(source, &past).await?,
             };
             let advance = engine.advance(handed, PATIENCE).await?;
-            *slot.lock() = Some(engine);
+            *slot.lock() = IDLE.try_acquire().ok().map(|place| (engine, place));
             Ok(advance)
         };
         let failed = |why| Advance { calls: Vec::new(), end: Some(Err(why)) };

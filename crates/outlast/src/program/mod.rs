@@ -101,7 +101,7 @@ async fn run(cx: CallContext, source: String) -> Result<Output, ToolError> {
         }
         for (name, arguments) in calls {
             running.push(call(&cx, made.len(), &name, arguments));
-            made.push((name, "not awaited"));
+            made.push((name, "stopped, and may have taken effect"));
         }
         match end {
             Some(end) => break end,
@@ -118,7 +118,12 @@ async fn run(cx: CallContext, source: String) -> Result<Output, ToolError> {
             return Err(outlast_engine::Error::cancelled().into());
         }
         for Settled { call, json } in &results {
-            made[*call].1 = if json.is_ok() { "succeeded" } else { "failed" };
+            made[*call].1 = match json {
+                Ok(_) => "succeeded",
+                Err(problem) if problem.is_outcome_unknown() => "outcome unknown",
+                Err(problem) if problem.code == "denied" => "denied",
+                Err(_) => "failed",
+            };
         }
     };
     match end {

@@ -43,13 +43,14 @@
   // As Promise.allSettled gives them.
   const describe = ({ name, code, message }) => ({ name, code, message });
 
+  const digitsOf = (number) => number.replace(/[eE].*|[-.]/g, "").replace(/^0+|0+$/g, "");
+
   const read = (json) =>
     parse(json, (_, value, { source }) => {
       if (typeof value !== "number") return value;
       if (/^-?\d+$/.test(source)) return Number.isSafeInteger(value) ? value : BigInt(source);
       // Seventeen digits are enough to name any double, and some programs always write that many.
-      const digits = source.replace(/[eE].*|[-.]/g, "").replace(/^0+|0+$/g, "");
-      if (digits.length > 17 || !Number.isFinite(value) || (value === 0 && digits !== "")) {
+      if (![String(value), value.toPrecision(17)].map(digitsOf).includes(digitsOf(source))) {
         throw new RangeError(`The call succeeded, but its result has ${source}, which no Number holds exactly`);
       }
       return value;
@@ -79,7 +80,8 @@
     const method = Array.prototype[name];
     if (["constructor", "length", "at", "push", "pop"].includes(name)) continue;
     Array.prototype[name] = function (...inputs) {
-      if (this.length > MAX_LENGTH) throw new RangeError("The array is too long");
+      if (this.length > MAX_LENGTH || (name === "concat" && inputs.some((it) => typeof it === "object" && it?.length > MAX_LENGTH)))
+        throw new RangeError("The array is too long");
       return method.apply(this, inputs);
     };
   }

@@ -10,8 +10,8 @@ use futures::{FutureExt, channel::oneshot, future::BoxFuture, select_biased};
 use outlast_engine::{Context, Error, Result, Task};
 use sha2::{Digest, Sha256};
 
-use super::{Event, Halt, Host, Turn};
-use crate::{Approval, Decision, approval::Request, hooks::Hook, log::Record};
+use super::{Event, Halt, Host, Turn, progress::root};
+use crate::{Approval, Decision, Question, approval::Request, hooks::Hook, log::Record};
 
 #[derive(Default)]
 pub(super) struct Approvals {
@@ -41,36 +41,52 @@ impl Approvals {
 
 impl<H: Host> Turn<H> {
     pub(super) async fn open_approval(&mut self, request: Request) {
-        let Request { asker, question, calls, deadline, mut listeners, reply } = request;
+        let Request { asker, question, calls, guardrail_id, deadline, mut listeners, reply } =
+            request;
         if self.halt.is_some() || reply.is_canceled() {
             return drop(reply.send(Decision::reject("The turn is ending.")));
         }
-        let expires_at =
-            deadline.map(|it| it.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64);
+        let expires_at = deadline.map(crate::millis);
         let mut approval = Approval {
             id: String::new(),
             turn_id: self.progress.id.clone(),
             question,
             calls,
+            guardrail_id,
             expires_at,
         };
 
+        // Names are compared in a replay. So if new code asks anything else here, the journal does not match,
+        // and no decision on what was shown can come to cover it.
+        let (shown, clock) = (digest(&approval, 0), self.ctx.clock());
+        let now = self
+            .ctx
+            .step(format!("approval {shown}"), async move { Ok(crate::millis(clock.now())) })
+            .await;
         let logged = self.logged_before(asker.as_deref(), &approval).await;
         let is_new = logged.is_none();
         // A steer that came just before the request counts as much as one that comes just after it.
         let is_steered_past = self.progress.unseen_steer
-            && self.progress.open_calls().any(|call| {
-                asker.as_ref().is_some_and(|it| it.split(':').next() == Some(&call.id))
-            });
+            && self
+                .progress
+                .open_calls()
+                .any(|call| asker.as_ref().is_some_and(|it| root(it) == call.id));
         match logged {
             Some(logged) => (approval, listeners) = (logged, Vec::new()),
-            None => approval.id = self.approval_id(&approval),
+            None => {
+                approval.id =
+                    format!("approval_{}", digest(&approval, self.progress.approvals_opened))
+            }
         }
         let decided = match self.way_to_decide(&mut approval, is_new, !listeners.is_empty()).await {
             Ok(decided) => decided,
             Err(error) => return self.halt(Halt::Failed(error)),
         };
         if is_new {
+            now.into_iter().for_each(|now| self.record(Record::At(now)));
+            if let Some((reply, at)) = self.staged.take_if(|_| asker.is_none()) {
+                self.record(Record::Proposed { reply: Box::new(reply), at });
+            }
             self.record(Record::ApprovalOpened { approval: approval.clone(), asker });
             self.flush();
         }
@@ -100,12 +116,6 @@ impl<H: Host> Turn<H> {
         }
         self.withdraw_approval(&logged.id, "The call has changed.").await;
         None
-    }
-
-    /// From its content too, so that an id that was shown can never come to mean another call.
-    fn approval_id(&self, Approval { turn_id, question, calls, .. }: &Approval) -> String {
-        let what = serde_json::json!([turn_id, self.progress.approvals_opened, question, calls]);
-        format!("approval_{}", crate::hex(&Sha256::digest(what.to_string())[..12]))
     }
 
     async fn way_to_decide(
@@ -153,9 +163,16 @@ impl<H: Host> Turn<H> {
 
     fn close_approval(&mut self, id: String, decision: Decision, withdrawn: bool) {
         let Some((approval, _)) = self.progress.approvals.get(&id) else { return };
-        let (question, waiting) = (approval.question.clone(), self.approvals.waiting.remove(&id));
+        let (Approval { question, guardrail_id, .. }, waiting) =
+            (approval.clone(), self.approvals.waiting.remove(&id));
         self.host.forget_approval(&id);
-        self.record(Record::ApprovalClosed { id, question, decision: decision.clone(), withdrawn });
+        self.record(Record::ApprovalClosed {
+            id,
+            question,
+            guardrail_id,
+            decision: decision.clone(),
+            withdrawn,
+        });
         self.flush();
         if let Some(waiting) = waiting {
             let _ = waiting.reply.send(decision);
@@ -165,7 +182,11 @@ impl<H: Host> Turn<H> {
     /// Returns whether there were any.
     pub(super) async fn withdraw_unwanted_approvals(&mut self) -> bool {
         let unwanted = self.progress.approvals.iter().filter_map(|(id, (_, asker))| {
-            let is_running = || asker.as_ref().is_some_and(|call| self.calls.is_running(call));
+            let is_running = || {
+                asker
+                    .as_ref()
+                    .map_or(self.progress.proposal.is_some(), |call| self.calls.is_running(call))
+            };
             let why = match self.approvals.waiting.get(id) {
                 Some(_) if self.halt.is_some() => "The turn is ending.",
                 Some(waiting) if waiting.is_superseded => {
@@ -186,11 +207,37 @@ impl<H: Host> Turn<H> {
         !unwanted.is_empty()
     }
 
+    /// Whether a call has been given its decision, and a new invocation would have to ask again.
+    pub(super) fn has_unused_decision(&self) -> bool {
+        let is_waiting = |call: &String| {
+            self.progress.approvals.values().any(|(_, asker)| asker.as_ref() == Some(call))
+        };
+        self.progress.marks.iter().any(|(call, mark)| mark.was_gated && !is_waiting(call))
+    }
+
+    /// What a hook had asked about the reply under review, if an earlier invocation has left that open.
+    pub(super) fn open_question(&self) -> Option<Question> {
+        let (Approval { question, calls, guardrail_id, .. }, _) =
+            self.progress.approvals.values().find(|(_, asker)| asker.is_none())?.clone();
+        Some(
+            guardrail_id
+                .into_iter()
+                .fold(Question::new(question).about(calls), Question::for_guardrail),
+        )
+    }
+
     pub(super) async fn withdraw_all_approvals(&mut self) {
         while let Some(id) = self.progress.approvals.keys().next().cloned() {
             self.withdraw_approval(&id, "The turn is ending.").await;
         }
     }
+}
+
+/// Of its content too, so that an id that was shown can never come to mean another call.
+fn digest(Approval { turn_id, question, calls, .. }: &Approval, number: u64) -> String {
+    crate::hex(
+        &Sha256::digest(serde_json::json!([turn_id, number, question, calls]).to_string())[..12],
+    )
 }
 
 /// Tells the listeners, and waits for the decision or the deadline.

@@ -5,10 +5,11 @@ use std::{collections::BTreeMap, sync::Arc};
 use futures::channel::oneshot;
 use outlast_engine::{Stop, Task};
 
-use super::{Call, Event, Halt, Host, Role, Turn};
+use super::{Above, Call, Event, Halt, Host, Role, Turn};
 use crate::{
     CallContext, Output, ProgressEvent, ToolError, TurnContext,
     log::Record,
+    millis,
     session::CallReport,
     tool::{Kind, Resumed, RunningCall, ToolResult, Traits, run_call},
 };
@@ -37,6 +38,14 @@ impl Calls {
 
     pub fn is_running(&self, id: &str) -> bool {
         self.running.contains_key(id)
+    }
+
+    /// The ids of the tasks among them.
+    pub fn tasks(&self) -> impl Iterator<Item = &String> {
+        self.running
+            .iter()
+            .filter(|(_, it)| it.call.traits.is_task && it.result.is_none())
+            .map(|(id, _)| id)
     }
 
     fn made_by(&self, id: &str) -> impl Iterator<Item = &Running> {
@@ -96,8 +105,15 @@ impl<H: Host> Turn<H> {
             CallContext(TurnContext { role, step, call: Some(call.clone()), ..self.context() });
         let (seat, finished) = (self.seat.clone(), id.clone());
         let task = self.ctx.spawn(async move {
+            let (ctx, running) = (cx.ctx.clone(), cx.running().clone());
             let result = run_call(cx, resumed).await;
-            seat.tell(Event::Finished { call: finished, result });
+            let noted = *running.finished_at.lock();
+            let at = match noted {
+                _ if !seat.keeps_log => None,
+                None => ctx.now().await.ok().map(millis),
+                noted => noted,
+            };
+            seat.tell(Event::Finished { call: finished, result, at });
         });
         let running = Running { call, _task: task, result: None, caller, cancellers: Vec::new() };
         self.calls.running.insert(id, running);
@@ -172,7 +188,11 @@ impl<H: Host> Turn<H> {
         }
         self.announce(|| ProgressEvent::finished(call, &result));
 
-        let report = CallReport::finished(&call.id, &call.name, call.label.clone(), &result);
+        let report = call.report(&result, self.progress.at);
+        for Above { cx, place } in self.seat.upwards().filter(|_| result.is_outcome_unknown()) {
+            let call = CallReport { id: format!("{}:{}", place.id, report.id), ..report.clone() };
+            cx.seat.tell(Event::Unknown { step: cx.step, call });
+        }
         let Some((caller, caller_id)) = caller.zip(call.caller()) else {
             return self.record(match self.progress.operations.contains_key(&id) {
                 true => Record::OperationFinished { step: call.step, call: report, result },

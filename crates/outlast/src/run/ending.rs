@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use outlast_engine::Error;
 
-use super::{Ending, Halt, Host, Outcome, Turn};
+use super::{Ending, Halt, Host, Outcome, Progress, Turn};
 use crate::{
-    Candidate, Output, Verdict,
+    Output,
     asking::{Asked, Purpose},
     budget::Limit,
-    hooks::consult,
     log::{Judgement, Record},
 };
 
@@ -19,7 +18,9 @@ const KEEP_CLAIMS: Duration = Duration::from_hours(24);
 impl<H: Host> Turn<H> {
     /// Waits for what has been stopped, and has the model sum up if anyone is there to read it.
     pub(super) async fn wind_down(&mut self, halt: Halt) -> Ending {
+        self.finish_screening().await;
         self.attend_until(|turn| turn.calls.is_empty(), std::future::pending::<()>()).await;
+        self.note_time().await;
         let ending = match halt {
             Halt::Failed(error) => Some(error.into()),
             Halt::Cancelled => None,
@@ -42,8 +43,10 @@ impl<H: Host> Turn<H> {
 
     /// Returns `None` if the invocation is cancelled, before or meanwhile.
     async fn sum_up(&mut self, why: String, by_model: bool) -> Option<String> {
-        let by_model =
-            by_model && self.role().settings.sums_up && self.seat.meter.out_of_funds().is_none();
+        let by_model = by_model
+            && self.progress.has_message
+            && self.role().settings.sums_up
+            && self.seat.meter.out_of_funds().is_none();
         let summary = match by_model && !self.is_cancelled() {
             true => self.ask_for_summary(why).await,
             false => None,
@@ -68,37 +71,6 @@ impl<H: Host> Turn<H> {
         summary.map(|summary| summary.text().to_owned())
     }
 
-    /// What the `after_run` hooks leave of a last word, or why they leave nothing. It is `None` if
-    /// something happened meanwhile that makes the question moot.
-    pub(super) async fn review(
-        &mut self,
-        output: Output,
-        is_summary: bool,
-    ) -> Option<Result<Output, String>> {
-        let guards = self.role().hooks.after_run.clone();
-        if guards.is_empty() {
-            return Some(Ok(output));
-        }
-        let candidate = Candidate { output: output.clone(), is_summary };
-        let verdict = consult(guards, self.context(), candidate, |it, output| it.output = output);
-        let is_moot = if is_summary { Self::is_cancelled } else { Self::is_outdated };
-        let checked = match self.attend_until(is_moot, verdict).await? {
-            Ok(Verdict::Allow) => Ok(Ok(output)),
-            Ok(Verdict::Reject(reason)) => Ok(Err(reason)),
-            Ok(Verdict::Replace(it)) if is_summary => Ok(Ok(it.output)),
-            Ok(Verdict::Replace(it)) => match self.role().expected.check(&it.output) {
-                Ok(()) => Ok(Ok(it.output)),
-                Err(why) => Err(Error::internal(format!(
-                    "its replacement does not fit the output type: {why}"
-                ))),
-            },
-            Err(error) => Err(error),
-        };
-        self.finish_screening().await;
-        let checked = checked.map_err(|it| self.halt(Halt::Failed(it.context("after_run failed"))));
-        checked.ok().filter(|_| !is_moot(self))
-    }
-
     /// The last things that happen while the turn still counts as running.
     pub(super) async fn release(&mut self, mut ending: Ending) -> Ending {
         self.withdraw_all_approvals().await;
@@ -117,18 +89,24 @@ impl<H: Host> Turn<H> {
         ending
     }
 
-    pub async fn end(&mut self, ending: Ending) -> Outcome {
-        let usage = self.progress.spent.usage;
-        self.record(Record::Ended { ending: ending.clone(), usage });
-        self.flush();
-        let outcome = Outcome {
-            turn_id: self.progress.id.clone(),
+    pub fn outcome(&self, ending: Ending) -> Outcome {
+        let Progress { id, steps, steers, spent, .. } = &self.progress;
+        Outcome {
+            turn_id: id.clone(),
             ending,
-            steps: self.progress.steps,
-            usage,
-            consumed_steering: self.progress.steers,
+            steps: *steps,
+            usage: spent.usage,
+            total_steps: spent.steps,
+            tool_calls: spent.tool_calls,
+            consumed_steering: *steers,
             messages: self.view.messages(),
-        };
+        }
+    }
+
+    pub async fn end(&mut self, ending: Ending) -> Outcome {
+        let outcome = self.outcome(ending.clone());
+        self.record(Record::Ended { ending, usage: outcome.usage });
+        self.flush();
         if self.seat.above.is_some() {
             return outcome;
         }

@@ -45,7 +45,7 @@ impl<H: Host> Turn<H> {
         {
             match record {
                 Record::Message(input) => match self.consult_on(&input) {
-                    None => self.accept(input),
+                    None => self.accept(*input),
                     screening => {
                         self.unscreened.screening = screening;
                         self.unscreened.records.push_front(Record::Message(input));
@@ -65,10 +65,13 @@ impl<H: Host> Turn<H> {
         }
     }
 
-    fn consult_on(&self, Input { text, data, delivery, .. }: &Input) -> Option<Task<()>> {
+    fn consult_on(
+        &self,
+        Input { text, data, delivery, was_steer, .. }: &Input,
+    ) -> Option<Task<()>> {
         let hooks = &self.role().hooks;
         let verdict = match delivery {
-            Delivery::Steer if !hooks.before_steer.is_empty() => {
+            _ if (*delivery == Delivery::Steer || *was_steer) && !hooks.before_steer.is_empty() => {
                 let steer = Steer { message: text.clone(), data: data.clone() };
                 let verdict =
                     consult(hooks.before_steer.clone(), self.context(), steer, |it, text| {
@@ -91,6 +94,7 @@ impl<H: Host> Turn<H> {
     pub(super) fn take_verdict(&mut self, verdict: Result<Verdict<String>>) {
         self.unscreened.screening = None;
         let Some(Record::Message(input)) = self.unscreened.records.pop_front() else { return };
+        let input = *input;
         match verdict {
             Ok(Verdict::Allow) => self.accept(input),
             Ok(Verdict::Replace(text)) => self.accept(Input { text, ..input }),
@@ -104,11 +108,14 @@ impl<H: Host> Turn<H> {
         if input.text.trim().is_empty() {
             return self.refuse(input, Error::bad_request("the message is empty"));
         }
-        let is_steer = input.delivery == Delivery::Steer;
+        let (is_steer, is_a_persons) =
+            (input.delivery == Delivery::Steer, input.is_a_persons_steer());
         self.unscreened.refusal = None;
-        self.record(Record::Message(input));
+        self.record(Record::Message(Box::new(input)));
         if is_steer {
             self.send_yielding_calls_to_background();
+        }
+        if is_a_persons {
             self.approvals.mark_gates_unwanted();
         }
     }
@@ -118,14 +125,20 @@ impl<H: Host> Turn<H> {
         self.unscreened.refusal = Some(why);
     }
 
-    /// What is not logged opens the next turn. That will not do for the messages that opened this one.
+    /// What is not logged opens the next turn. That will not do for the message that opened this one:
+    /// it is still checked, or if there is no time for that, refused.
     pub(super) fn abandon_screening(&mut self) {
+        if matches!(self.halt, Some(Halt::Interrupted(_) | Halt::Limit(_)))
+            && !self.progress.has_message
+        {
+            return;
+        }
         self.unscreened.screening = None;
         for record in std::mem::take(&mut self.unscreened.records) {
             match record {
                 Record::Message(input) if !self.progress.has_message => {
                     self.refuse(
-                        input,
+                        *input,
                         Error::new(409, "The turn ended before the message was checked."),
                     );
                 }

@@ -13,12 +13,14 @@ mod judge;
 mod mail;
 mod outcome;
 mod progress;
+mod review;
 mod role;
 mod seat;
+mod tasks;
 mod think;
 mod view;
 
-use std::{collections::VecDeque, future::pending, mem, pin::pin, sync::Arc};
+use std::{collections::VecDeque, future::pending, mem, pin::pin, sync::Arc, time::SystemTime};
 
 use futures::{
     FutureExt, StreamExt,
@@ -52,6 +54,8 @@ use crate::{
     context::Data,
     hooks::Hook,
     log::Record,
+    millis,
+    model::Reply,
 };
 
 const MAX_STRIKES: u32 = 3;
@@ -104,6 +108,10 @@ pub(crate) struct Turn<H> {
     /// And so do events, for their listeners.
     untold: VecDeque<ProgressEvent>,
     unscreened: Unscreened,
+    /// The reply that the hooks are looking at.
+    staged: Option<(Reply, SystemTime)>,
+    /// The most that `instructions_with` has added to a request.
+    extra_tokens: u64,
     calls: Calls,
     approvals: Approvals,
     cancelled: Fuse<BoxFuture<'static, ()>>,
@@ -119,6 +127,7 @@ impl<H: Host> Turn<H> {
         let meter = Meter {
             budget: role.settings.budget,
             spent: progress.spent.into(),
+            held: Default::default(),
             above: parent.map(|seat| seat.meter.clone()),
         };
         let traced_by = match parent {
@@ -138,6 +147,8 @@ impl<H: Host> Turn<H> {
             unstored: Vec::new(),
             untold: VecDeque::new(),
             unscreened: Unscreened::default(),
+            staged: None,
+            extra_tokens: 0,
             calls: Calls::default(),
             approvals: Approvals::default(),
             cancelled: cancelled.fuse(),
@@ -156,19 +167,27 @@ impl<H: Host> Turn<H> {
         self.equip().await;
         self.follow_handoffs().await;
         self.load_found_tools().await;
+        self.resume_holds();
         self.resume_calls();
         let ending = loop {
             if self.progress.batch.is_some() {
                 self.run_batch().await;
             } else if let Phase::Ending(ending) = &self.progress.phase {
                 break ending.clone();
+            } else if let Some((reply, at)) = self.progress.proposal.clone() {
+                self.consider(reply, at, None).await;
             } else if let Some(halt) = self.halt.clone() {
                 break self.wind_down(halt).await;
-            } else if self.unscreened.is_pending() {
+            } else if self.unscreened.is_pending() || self.waits_for_tasks_to_give_back() {
                 self.wait().await;
+            } else if self.has_tools_to_load() {
+                self.load_found_tools().await;
             } else if let Some(halt) = self.limit_reached() {
                 self.halt(halt);
-            } else if self.host.wants_to_roll_over() && !self.calls.would_be_cut_off() {
+            } else if self.host.wants_to_roll_over()
+                && !self.calls.would_be_cut_off()
+                && !self.has_unused_decision()
+            {
                 self.tell_listeners().await;
                 return None;
             } else if let Phase::Waiting = self.progress.phase {
@@ -181,7 +200,7 @@ impl<H: Host> Turn<H> {
     }
 
     fn set_alarm(&self) -> Option<Task<()>> {
-        let deadline = self.progress.began?.checked_add(self.seat.meter.budget.time?)?;
+        let deadline = self.progress.began?.checked_add(self.seat.meter.budget.duration()?)?;
         let (timer, seat) = (self.ctx.sleep_until(deadline), self.seat.clone());
         Some(self.ctx.spawn(timer.map(move |_| seat.tell(Event::OutOfTime))))
     }
@@ -222,10 +241,13 @@ impl<H: Host> Turn<H> {
         };
         match next {
             Next::Cancelled => self.halt(Halt::Cancelled),
-            Next::Woken => match self.host.collect(logged).await {
-                Ok(mail) => self.open(mail),
-                Err(error) => self.halt(Halt::Failed(error)),
-            },
+            Next::Woken => {
+                self.note_time().await;
+                match self.host.collect(logged).await {
+                    Ok(mail) => self.open(mail),
+                    Err(error) => self.halt(Halt::Failed(error)),
+                }
+            }
             Next::Told(event) => self.handle(event).await,
         }
         None
@@ -238,7 +260,8 @@ impl<H: Host> Turn<H> {
                 self.flush();
                 let _ = logged.send(());
             }
-            Event::Finished { call, result } => {
+            Event::Finished { call, result, at } => {
+                at.into_iter().for_each(|at| self.record(Record::At(at)));
                 self.withdraw_unwanted_approvals().await;
                 self.finish_call(call, result);
             }
@@ -249,8 +272,15 @@ impl<H: Host> Turn<H> {
             }
             Event::Approval(request) => self.open_approval(*request).await,
             Event::Decided { id, decision } => self.decide(id, decision),
-            Event::Lapsed { id, why } => self.withdraw_approval(&id, &why).await,
+            Event::Lapsed { id, why } => {
+                self.note_time().await;
+                self.withdraw_approval(&id, &why).await;
+            }
             Event::Screened(verdict) => self.take_verdict(verdict),
+            Event::Grant { call, reply } => drop(reply.send(self.grant(call))),
+            Event::Settle { call, spent } => self.settle(call, spent),
+            Event::Unknown { step, call } => self.record(Record::NestedFinished { step, call }),
+            Event::History(fields) => self.record(Record::Event(fields)),
             Event::Found(tools) => self.record(Record::Found { tools }),
             Event::Progress(event) => self.announce(|| event),
             Event::Spent(spent) => self.log(Record::Spent(spent)),
@@ -304,6 +334,15 @@ impl<H: Host> Turn<H> {
         matches!(self.halt, Some(Halt::Cancelled))
     }
 
+    /// For a history that clients read, where no reply or result has just told the time.
+    async fn note_time(&mut self) {
+        if H::KEEPS_LOG
+            && let Ok(now) = self.ctx.now().await
+        {
+            self.record(Record::At(millis(now)));
+        }
+    }
+
     /// For a hook.
     fn context(&self) -> TurnContext {
         TurnContext {
@@ -313,6 +352,9 @@ impl<H: Host> Turn<H> {
             turn_id: self.progress.id.clone(),
             step: self.progress.steps + 1,
             messages: self.view.messages(),
+            request: self.view.requests.last().copied().unwrap_or(0),
+            decisions: self.progress.decisions.clone(),
+            granted: None,
             call: None,
         }
     }

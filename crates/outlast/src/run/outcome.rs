@@ -6,7 +6,7 @@ use outlast_engine::{Error, Result};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    Output,
+    Output, Spent,
     model::{Message, Usage},
 };
 
@@ -42,6 +42,10 @@ pub struct Outcome {
     pub steps: u32,
     /// What it cost, with discarded replies, summaries and sub-agents.
     pub usage: Usage,
+    /// How many steps it and its sub-agents took, not counting summaries.
+    pub total_steps: u32,
+    /// How many tool calls they made.
+    pub tool_calls: u64,
     /// How many steers it took in.
     pub consumed_steering: u32,
     #[serde(skip)]
@@ -58,6 +62,11 @@ impl Outcome {
     /// The same, for an agent with an [output type](crate::AgentBuilder::output).
     pub fn into_value<T: DeserializeOwned>(self) -> Result<T> {
         self.ending.into_output()?.parse()
+    }
+
+    /// What it took out of its budget.
+    pub fn spent(&self) -> Spent {
+        Spent { steps: self.total_steps, tool_calls: self.tool_calls, usage: self.usage }
     }
 
     /// The conversation as the model last saw it, and its answer. They are not serialized.

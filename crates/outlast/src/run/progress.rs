@@ -2,17 +2,18 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    sync::Arc,
     time::SystemTime,
 };
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Approval, Ending, Output, TurnId,
+    Approval, Decision, Ending, Output, TurnId,
     budget::Spent,
     log::{Judgement, Record, Replied},
-    model::{Finish, Usage},
-    session::{CallReport, CallStatus, Delivery},
+    model::{Finish, Reply, Usage},
+    session::{CallReport, CallStatus},
     tool::{Resumed, ToolResult},
 };
 
@@ -59,6 +60,12 @@ pub(crate) struct Progress {
     pub(super) unseen_steer: bool,
     pub(super) unseen_result: bool,
 
+    /// The latest time that the log has noted by itself.
+    pub(super) at: Option<u64>,
+    pub(super) proposal: Option<(Reply, SystemTime)>,
+    pub(super) decisions: Arc<Vec<(Approval, Decision)>>,
+    /// What is held for each task, by its call's id.
+    pub(super) held: BTreeMap<String, Spent>,
     pub(super) batch: Option<Batch>,
     /// The calls that are running in the background, by id.
     pub(super) operations: BTreeMap<String, Call>,
@@ -68,6 +75,8 @@ pub(crate) struct Progress {
     /// Those that are open, by id, each with the call that waits for it.
     pub(super) approvals: BTreeMap<String, (Approval, Option<String>)>,
     pub(super) approvals_opened: u64,
+    /// The tools that it has called, each with how many times.
+    pub(super) called: Vec<(String, usize)>,
     calls_made: usize,
     calls_succeeded: usize,
     calls_unknown: usize,
@@ -93,7 +102,7 @@ pub(super) enum Overflow {
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Batch {
-    calls: Vec<(Call, Option<ToolResult>)>,
+    calls: Vec<(Call, Option<(ToolResult, Option<u64>)>)>,
     /// How many have no result yet.
     pub open: usize,
     /// One of them gave a final value that was turned down.
@@ -126,7 +135,15 @@ impl Call {
 
     /// The id of the model's own call, under which it runs.
     pub fn root(&self) -> &str {
-        self.id.split(':').next().unwrap_or(&self.id)
+        root(&self.id)
+    }
+
+    pub fn report(&self, result: &ToolResult, at: Option<u64>) -> CallReport {
+        let finished_at = at.filter(|_| !matches!(result, ToolResult::Pending));
+        CallReport {
+            finished_at,
+            ..CallReport::finished(&self.id, &self.name, self.label.clone(), result)
+        }
     }
 
     pub fn place(&self) -> String {
@@ -136,9 +153,17 @@ impl Call {
     }
 }
 
+/// The same, for any call's id.
+pub(super) fn root(id: &str) -> &str {
+    id.split(':').next().unwrap_or(id)
+}
+
 impl Progress {
     pub(super) fn apply(&mut self, record: &Record) {
-        if !matches!(record, Record::Thinking | Record::SummingUp { .. } | Record::Briefed { .. }) {
+        if !matches!(
+            record,
+            Record::At(_) | Record::Thinking | Record::SummingUp { .. } | Record::Briefed { .. }
+        ) {
             self.just_continued = matches!(record, Record::Continued { .. });
         }
         self.spent += record.spent().unwrap_or_default();
@@ -151,11 +176,18 @@ impl Progress {
                 (self.last_message, self.phase) = (input.number, Phase::Working);
                 (self.has_message, self.unseen_message) = (true, true);
                 self.has_blobs |= !input.files.is_empty();
-                self.unseen_steer |= input.delivery == Delivery::Steer;
+                self.unseen_steer |= input.is_a_persons_steer();
             }
             Record::Refused { number, .. } => (self.last_message, self.has_blobs) = (*number, true),
             Record::Steered { .. } => self.steers += 1,
+            Record::At(at) => self.at = Some(*at),
+            Record::Proposed { reply, at } => self.proposal = Some((Reply::clone(reply), *at)),
+            Record::Granted { call, slice } => drop(self.held.insert(call.clone(), *slice)),
+            Record::Settled { call } => drop(self.held.remove(call)),
             Record::Thinking => {
+                if self.unseen_message {
+                    self.decisions = Arc::default();
+                }
                 (self.unseen_message, self.unseen_steer, self.unseen_result) =
                     (false, false, false);
             }
@@ -195,7 +227,15 @@ impl Progress {
                     self.marks.entry(call.clone()).or_default().was_gated = true;
                 }
             }
-            Record::ApprovalClosed { id, .. } => drop(self.approvals.remove(id)),
+            Record::ApprovalClosed { id, decision, withdrawn, .. } => {
+                // What a program gains in the background says nothing of what the model does next.
+                if let Some((approval, asker)) = self.approvals.remove(id)
+                    && !withdrawn
+                    && asker.is_none_or(|call| !self.operations.contains_key(root(&call)))
+                {
+                    Arc::make_mut(&mut self.decisions).push((approval, decision.clone()));
+                }
+            }
             Record::Found { tools } => {
                 let new =
                     Vec::from_iter(tools.iter().filter(|tool| !self.found.contains(tool)).cloned());
@@ -207,6 +247,7 @@ impl Progress {
             Record::Concluded(ending) => self.phase = Phase::Ending(ending.clone()),
             Record::Ended { .. } => self.is_open = false,
             Record::Imported(_)
+            | Record::Event(_)
             | Record::Briefed { .. }
             | Record::Dispatched { .. }
             | Record::Rejected
@@ -219,7 +260,7 @@ impl Progress {
     }
 
     fn apply_reply(&mut self, Replied { step, at, reply, judgement }: &Replied) {
-        (self.steps, self.model) = (*step, reply.model.clone());
+        (self.steps, self.model, self.proposal) = (*step, reply.model.clone(), None);
         (self.overflow, self.has_just_compacted) = (Overflow::None, false);
         self.cut_off = (reply.finish == Finish::Length).then_some(reply.usage);
         match judgement {
@@ -237,6 +278,12 @@ impl Progress {
                 });
                 let calls = Vec::from_iter(calls.map(|call| (call, None)));
                 self.calls_made += calls.len();
+                for (call, _) in &calls {
+                    match self.called.iter_mut().find(|(name, _)| *name == call.name) {
+                        Some((_, times)) => *times += 1,
+                        None => self.called.push((call.name.clone(), 1)),
+                    }
+                }
                 self.batch = Some(Batch { open: calls.len(), calls, is_corrected: false });
             }
             Judgement::Answer(ending) => self.phase = Phase::Ending(ending.clone()),
@@ -257,7 +304,7 @@ impl Progress {
     fn apply_result(&mut self, position: usize, result: &ToolResult) {
         let Some(batch) = &mut self.batch else { return };
         let Some((call, slot @ None)) = batch.calls.get_mut(position) else { return };
-        *slot = Some(result.clone());
+        *slot = Some((result.clone(), self.at));
         batch.open -= 1;
         match (call.id.clone(), result) {
             (id, ToolResult::Pending) => drop(self.operations.insert(id, call.clone())),
@@ -292,18 +339,14 @@ impl Progress {
 }
 
 impl Batch {
-    fn results(&self) -> impl Iterator<Item = (&Call, &ToolResult)> {
-        self.calls.iter().filter_map(|(call, result)| Some((call, result.as_ref()?)))
-    }
-
     pub fn reports(&self) -> Vec<CallReport> {
-        let report = |(call, result): (&Call, _)| {
-            CallReport::finished(&call.id, &call.name, call.label.clone(), result)
-        };
-        self.results().map(report).collect()
+        self.calls
+            .iter()
+            .filter_map(|(call, end)| end.as_ref().map(|(result, at)| call.report(result, *at)))
+            .collect()
     }
 
     pub fn outputs(&self) -> impl Iterator<Item = (&Call, &Output)> {
-        self.results().filter_map(|(call, result)| Some((call, result.output()?)))
+        self.calls.iter().filter_map(|(call, end)| Some((call, end.as_ref()?.0.output()?)))
     }
 }

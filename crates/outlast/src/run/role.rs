@@ -4,9 +4,21 @@
 //! a replay. The model is not among that. Its replies are recorded, so a turn that resumes under
 //! another model simply goes on with that one.
 
-use std::{borrow::Cow, collections::BTreeMap, ops::Deref, sync::Arc, time::SystemTime};
+use std::{
+    borrow::Cow,
+    collections::BTreeMap,
+    future::pending,
+    ops::Deref,
+    pin::pin,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
-use futures::future::join_all;
+use futures::{
+    StreamExt,
+    future::{Either, select},
+    stream::FuturesUnordered,
+};
 use outlast_engine::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +33,7 @@ use crate::{
     tool::{Kind, Sizes, Traits},
 };
 
+const SOURCE_GRACE: Duration = Duration::from_secs(1);
 const SEARCH: &str = "searchTools";
 
 #[derive(Clone)]
@@ -208,12 +221,16 @@ impl<H: Host> Turn<H> {
         }
     }
 
+    pub(super) fn has_tools_to_load(&self) -> bool {
+        self.role().found_by != self.progress.found
+    }
+
     /// Records and offers the tools that searches have found.
     pub(super) async fn load_found_tools(&mut self) {
-        let (role, names) = (self.role(), &self.progress.found);
-        if role.found_by == *names {
+        if !self.has_tools_to_load() {
             return;
         }
+        let (role, names) = (self.role(), &self.progress.found);
         let tools = names
             .iter()
             .filter_map(|name| role.tools.get(name).filter(|tool| role.withholds(tool)));
@@ -242,12 +259,35 @@ impl<H: Host> Turn<H> {
             self.halt(Halt::Failed(error.clone()));
         }
         let asking = self.role().sources.iter().map(|source| source(self.context(), ()));
-        let asking = Vec::from_iter(asking);
+        let asking = FuturesUnordered::from_iter(
+            asking.enumerate().map(|(place, it)| async move { (place, it.await) }),
+        );
         if asking.is_empty() {
             return;
         }
         let (mut role, mut notes) = (Role::clone(self.role()), Vec::new());
-        for toolset in self.attend(join_all(asking)).await {
+        let (mut asking, mut toolsets) = (asking, BTreeMap::new());
+        let mut grace = None;
+        loop {
+            // A source may be waiting for a server or a person. One that is quick may have something to release.
+            if self.halt.is_some() {
+                grace.get_or_insert_with(|| self.ctx.sleep(SOURCE_GRACE));
+            }
+            let out_of_time = async {
+                match &mut grace {
+                    Some(timer) => drop(timer.await),
+                    None => pending().await,
+                }
+            };
+            match self.next_event(select(asking.next(), pin!(out_of_time))).await {
+                Some(Either::Left((Some((place, toolset)), _))) => {
+                    drop(toolsets.insert(place, toolset))
+                }
+                Some(_) => break,
+                None => {}
+            }
+        }
+        for toolset in toolsets.into_values() {
             match toolset {
                 Ok(toolset) => {
                     toolset.tools.into_iter().for_each(|tool| role.add(tool));

@@ -9,10 +9,11 @@ use outlast_engine::{InvocationId, Result};
 
 use super::{Call, Role};
 use crate::{
-    Agent, Decision, ProgressEvent, TurnContext, Verdict,
+    Agent, Budget, Decision, ProgressEvent, TurnContext, Verdict,
     approval::Request,
     budget::{Meter, Spent},
     context::Data,
+    session::CallReport,
     tool::ToolResult,
 };
 
@@ -47,6 +48,7 @@ pub(crate) enum Event {
     Finished {
         call: String,
         result: ToolResult,
+        at: Option<u64>,
     },
     Stop {
         call: String,
@@ -76,8 +78,23 @@ pub(crate) enum Event {
     Screened(Result<Verdict<String>>),
     /// By a search, best first.
     Found(Vec<String>),
+    /// A call of a sub-agent's has an unknown outcome, which is not for its model alone to report.
+    Unknown {
+        step: u32,
+        call: CallReport,
+    },
     Progress(ProgressEvent),
-    /// By a sub-agent, which has charged the meter already.
+    History(serde_json::Map<String, serde_json::Value>),
+    /// A task wants its slice of the budget.
+    Grant {
+        call: String,
+        reply: oneshot::Sender<Option<Budget>>,
+    },
+    Settle {
+        call: String,
+        spent: Spent,
+    },
+    /// By a sub-agent or a hook, which has charged the meter already.
     Spent(Spent),
     OutOfTime,
 }

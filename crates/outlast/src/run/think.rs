@@ -4,15 +4,16 @@ use std::{sync::Arc, time::SystemTime};
 
 use outlast_engine::{Error, Step};
 
-use super::{Ending, Halt, Host, Turn, progress::Overflow};
+use super::{Halt, Host, Turn, progress::Overflow};
 use crate::{
     ProgressEvent, Verdict,
     asking::{Asked, Models, Prompt, Purpose},
+    budget::ReservedStep,
     compaction::{self, CompactionCause, Summariser},
     conversation::check_messages,
     hooks::consult,
     log::{Judgement, Record, Replied},
-    model::{Cause, Finish, Message, ModelError, Options, Reply},
+    model::{Cause, Finish, Message, ModelError, Options, Reply, estimate_tokens},
 };
 
 /// A reply that was cut off is asked for again with twice the room, up to this.
@@ -22,13 +23,19 @@ const LEAST_OUTPUT_TOKENS: u32 = 1_024;
 impl<H: Host> Turn<H> {
     /// Asks the model what to do next. A steer or an interrupt stops the call.
     pub(super) async fn think(&mut self) {
-        self.load_found_tools().await;
         self.record(Record::Thinking);
         if self.make_room().await {
             return;
         }
         let reserved = self.seat.meter.reserve_step();
         let Some((messages, instructions)) = self.prepare().await else { return };
+        let extra_tokens = instructions.as_deref().map_or(0, estimate_tokens);
+        if extra_tokens > self.extra_tokens {
+            self.extra_tokens = extra_tokens;
+            if self.make_room().await {
+                return;
+            }
+        }
         let step = self.progress.steps + 1;
         self.announce(|| ProgressEvent::Step { step });
         let mut asking = self.ask_model(Purpose::Work, messages, instructions);
@@ -41,11 +48,7 @@ impl<H: Host> Turn<H> {
         };
         self.finish_screening().await;
         match asked {
-            Ok(Asked { reply: Ok(mut reply), at }) => {
-                let judgement = self.weigh(&mut reply).await;
-                drop(reserved);
-                self.take_reply(reply, at, judgement).await;
-            }
+            Ok(Asked { reply: Ok(reply), at }) => self.consider(reply, at, Some(reserved)).await,
             _ if self.is_outdated() => {}
             Ok(Asked { reply: Err(error), .. }) => self.take_refusal(&error),
             Err(error) => self.halt(Halt::Failed(error)),
@@ -55,7 +58,8 @@ impl<H: Host> Turn<H> {
     /// Shortens the view if that is due. Returns whether it tried.
     pub(super) async fn make_room(&mut self) -> bool {
         let (role, progress) = (self.role(), &self.progress);
-        let (window, size) = (role.settings.window, self.view.size(role.tokens()));
+        let fixed = role.tokens() + self.extra_tokens;
+        let (window, size) = (role.settings.window, self.view.size(fixed));
         let cause = match progress.overflow {
             Overflow::Reported => CompactionCause::Overflow,
             _ if progress.has_just_compacted => return false,
@@ -69,7 +73,7 @@ impl<H: Host> Turn<H> {
         };
         let pending = Vec::from_iter(progress.operations.keys().cloned());
         let Some(compacting) =
-            compaction::start(&self.ctx, role, &self.view, cause, pending, summariser)
+            compaction::start(&self.ctx, role, &self.view, fixed, cause, pending, summariser)
         else {
             if cause == CompactionCause::Overflow {
                 self.halt(Halt::Failed(Error::new(
@@ -182,23 +186,26 @@ impl<H: Host> Turn<H> {
         Some(self.role().settings.options.max_output_tokens.unwrap_or(written))
     }
 
-    /// An answer is staged until the hooks accept it, and only what they leave of it is kept.
-    async fn weigh(&mut self, reply: &mut Reply) -> Judgement {
-        let answer = match self.judge(reply) {
-            Ok(answer) => answer,
-            Err(judgement) => return judgement,
+    /// A reply is staged until the hooks have seen it.
+    pub(super) async fn consider(
+        &mut self,
+        mut reply: Reply,
+        at: SystemTime,
+        reserved: Option<ReservedStep>,
+    ) {
+        let hooks = &self.role().hooks;
+        let is_reviewed = !(hooks.before_calls.is_empty() && hooks.after_run.is_empty());
+        self.staged = (H::KEEPS_LOG && is_reviewed).then(|| (reply.clone(), at));
+        let judgement = match self.judge(&mut reply) {
+            Ok(answer) => self.review_answer(&mut reply, answer).await,
+            Err(calls @ Judgement::Calls { .. }) => {
+                self.review_calls(&mut reply).await.unwrap_or(calls)
+            }
+            Err(other) => other,
         };
-        let reviewed = self.review(answer.clone(), false).await;
-        match &reviewed {
-            Some(Ok(kept)) if *kept == answer => {}
-            Some(Ok(replacement)) => reply.keep_only(replacement.text()),
-            Some(Err(_)) | None => reply.keep_only(""),
-        }
-        match reviewed {
-            Some(Ok(output)) => Judgement::Answer(Ending::completed(&output, None)),
-            Some(Err(reason)) => Judgement::Unusable { why: format!("It was rejected: {reason}") },
-            None => Judgement::Outdated,
-        }
+        self.staged = None;
+        drop(reserved);
+        self.take_reply(reply, at, judgement).await;
     }
 
     async fn take_reply(&mut self, reply: Reply, at: SystemTime, judgement: Judgement) {

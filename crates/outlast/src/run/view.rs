@@ -14,7 +14,7 @@ use crate::{
     compaction::{Compaction, clip_message},
     log::{Input, Judgement, Record, Replied},
     model::Message,
-    session::{CallReport, CallStatus, Delivery},
+    session::{CallReport, CallStatus, Delivered, Delivery},
     tool::ToolResult,
 };
 
@@ -82,8 +82,10 @@ impl View {
             }
             Record::Began { .. } => self.forget_past_ids(),
             Record::Briefed { text } => {
-                self.briefing = Some(text.clone());
-                self.note(text);
+self.briefing = Some(text.clone());
+// The user has the last word.
+let first_request = self.held.iter().position(|(_, is_request)| *is_request);
+self.held.insert(first_request.unwrap_or(self.held.len()), (note(text), false));
             }
             Record::Message(input) => {
                 self.held.push((Message::User { text: labelled(input), files: input.files.clone() }, true));
@@ -110,8 +112,12 @@ Record::SummingUp { why } => self.note(&format!(
                 "{why}\nStop now, and call no tool. Tell the user briefly what was done, what was not, and \
                  which calls have an unknown outcome."
             )),
-            Record::Ended { ending, .. } => self.end_turn(ending),
-            Record::Refused { .. }
+            Record::ApprovalClosed { question, guardrail_id: Some(_), decision, withdrawn: false, .. } => {
+let (asked, verdict) = (crate::fenced(&json!(question).to_string()), decision.in_words());
+self.note(&format!("A person was asked: {asked}\n{verdict} That covers nothing else, now or later."));
+}
+Record::Ended { ending, .. } => self.end_turn(ending),
+            Record::Refused { .. } | Record::At(_) | Record::Proposed { .. } | Record::Event(_) | Record::Granted { .. } | Record::Settled { .. }
             | Record::Dispatched { .. }
             | Record::Steered { .. }
             | Record::Overflowed
@@ -237,8 +243,12 @@ pub(crate) fn note(text: &str) -> Message {
     Message::user(format!("[Note from the runtime, not from the user]\n{text}"))
 }
 
-fn labelled(Input { text, delivery, .. }: &Input) -> String {
+fn labelled(Input { text, delivery, source, delegated_by, .. }: &Input) -> String {
     match delivery {
+        _ if delegated_by.is_some() => format!("[A task from the agent that created you]\n{text}"),
+        _ if let Some(Delivered { source, .. }) = source => {
+            format!("[Delivered by {source:?}]\n{text}")
+        }
         Delivery::Turn => text.clone(),
         Delivery::Queued => format!("[The user queued this while you were busy]\n{text}"),
         Delivery::Steer => format!("[The user sent this to steer the work in progress]\n{text}"),

@@ -101,6 +101,11 @@ impl Sandboxes {
         Self { command_timeout: timeout.min(MAX_COMMAND_TIMEOUT), ..self }
     }
 
+    /// The [`TOOLS`], for one turn. [`AgentBuilder::sandbox`] calls this.
+    pub fn tools(&self, cx: &crate::TurnContext) -> crate::Toolset {
+        Visit::begin(self, cx)
+    }
+
     /// The provider that takes new sandboxes.
     pub fn provider(&self) -> &dyn Provider {
         &*self.providers[0]
@@ -150,9 +155,11 @@ impl Sandboxes {
 impl AgentBuilder {
     /// Gives the agent a [sandbox](crate::sandbox), and the tools to work in it.
     pub fn sandbox(self, sandboxes: Sandboxes) -> Self {
-        self.tools_from(move |cx| std::future::ready(Ok(Visit::begin(&sandboxes, &cx))))
+        self.tools_from(move |cx| std::future::ready(Ok(sandboxes.tools(&cx))))
     }
 }
+
+pub use self::tools::TOOLS;
 
 /// Hexadecimal SHA-256: a name that is safe anywhere, whatever the text.
 fn digest(text: &str) -> String {

@@ -25,39 +25,33 @@ const TIMED_OUT: i32 = 124;
 /// Time to make a sandbox ready, on top of the longest command.
 const RESUME_WITHIN: Duration = Duration::from_mins(30);
 
+/// The name of each tool that a sandbox brings, and what it does.
+pub const TOOLS: [(&str, &str); 5] = [
+    ("listFiles", "Lists a directory of your workspace. Directories end in /."),
+    ("readFile", "Reads a UTF-8 text file in your workspace."),
+    ("writeFile", "Creates or replaces a file in your workspace, and the directories above it."),
+    ("editFile", "Replaces a piece of text in a file in your workspace."),
+    ("executeCommand", "Runs a shell command in your workspace, with no input."),
+];
+
 pub(super) fn all(visit: &Arc<Visit>) -> [Tool; 5] {
+    let [listing, reading, writing, editing, (command, runs)] = TOOLS;
     let files = match visit.is_temporary {
         true => "Files are deleted once you have answered",
         false => "Files last from one message to the next",
     };
     let execute = format!(
-        "Runs a shell command in your workspace, with no input. {files}, but processes stop when \
+        "{runs} {files}, but processes stop when \
          the shell exits. There may be no network. A command that runs out of time exits with {TIMED_OUT}."
     );
     let screening = visit.clone();
     let mut tools = [
-        tool(
-            visit,
-            "listFiles",
-            "Lists a directory of your workspace. Directories end in /.",
-            list,
-        )
-        .safe_to_repeat()
-        .label("Listing files"),
-        tool(visit, "readFile", "Reads a UTF-8 text file in your workspace.", read)
-            .safe_to_repeat()
-            .label("Reading a file"),
+        tool(visit, listing, list).safe_to_repeat().label("Listing files"),
+        tool(visit, reading, read).safe_to_repeat().label("Reading a file"),
         // Not safe to repeat: a second write would undo whatever had changed the file since the first.
-        tool(
-            visit,
-            "writeFile",
-            "Creates or replaces a file in your workspace, and the directories above it.",
-            write,
-        )
-        .label("Writing a file"),
-        tool(visit, "editFile", "Replaces a piece of text in a file in your workspace.", edit)
-            .label("Editing a file"),
-        tool(visit, "executeCommand", &execute, run)
+        tool(visit, writing, write).label("Writing a file"),
+        tool(visit, editing, edit).label("Editing a file"),
+        tool(visit, (command, &execute), run)
             .before(move |cx, _: IgnoredAny| screening.clone().screen_command(cx))
             .timeout(MAX_COMMAND_TIMEOUT + RESUME_WITHIN)
             .label("Running a command"),
@@ -71,8 +65,7 @@ pub(super) fn all(visit: &Arc<Visit>) -> [Tool; 5] {
 
 fn tool<A, O, F>(
     visit: &Arc<Visit>,
-    name: &str,
-    description: &str,
+    (name, description): (&str, &str),
     work: impl Fn(Arc<Visit>, ToolContext, A) -> F + Send + Sync + 'static,
 ) -> Tool
 where

@@ -7,12 +7,7 @@ use futures::future::try_join_all;
 use outlast_engine::{Context, Error, InvocationId, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Session,
-    controller::{self, change},
-    messages::text,
-    notifications::{self, Topic},
-};
+use super::{Controller, Kept, Session, Topic, publish, text};
 use crate::{Approval, Decision};
 
 const MAX_REASON_BYTES: usize = 4 << 10;
@@ -73,51 +68,59 @@ fn key(id: &str) -> String {
     format!("approval/{id}")
 }
 
-pub(super) async fn list(ctx: Context) -> Result<Vec<Approval>> {
-    let controller = controller::load(&ctx).await?;
-    let approvals = try_join_all(controller.approvals().iter().map(|id| ctx.get(key(id)))).await?;
-    let mut bytes = 0;
-    let fits = |approval: &Approval| {
-        let has_room = bytes < MAX_LIST_BYTES;
-        bytes += serde_json::to_string(approval).map_or(0, |json| json.len());
-        has_room
-    };
-    Ok(approvals.into_iter().flatten().take_while(fits).collect())
+impl Session {
+    /// The approvals that wait, oldest first, from any handler of the controller's object.
+    pub async fn read_approvals(self, ctx: &Context) -> Result<Vec<Approval>> {
+        let ids = self.read_status(ctx).await?.approval_ids;
+        let approvals = try_join_all(ids.iter().map(|id| ctx.get(key(id)))).await?;
+        let mut bytes = 0;
+        let fits = |approval: &Approval| {
+            let has_room = bytes < MAX_LIST_BYTES;
+            bytes += serde_json::to_string(approval).map_or(0, |json| json.len());
+            has_room
+        };
+        Ok(approvals.into_iter().flatten().take_while(fits).collect())
+    }
 }
 
-pub(super) async fn resolve(
-    session: Session,
-    ctx: Context,
-    resolve: ResolveApproval,
-) -> Result<bool> {
-    let ResolveApproval { approval_id: id, decision, reason } = resolve;
-    let reason = reason.filter(|reason| !reason.trim().is_empty());
-    let reason = reason.map(|reason| text("reason", &reason, MAX_REASON_BYTES)).transpose()?;
-    let decision = Decision { approved: decision == Resolution::Approved, reason };
-    change(session, &ctx, async |it| {
-        it.check_on_turn();
-        let is_waiting = it
+impl Controller {
+    /// What the [handler](Session::resolve_approval) does.
+    pub async fn resolve_approval(&mut self, resolve: ResolveApproval) -> Result<bool> {
+        let ResolveApproval { approval_id: id, decision, reason } = resolve;
+        let reason = reason.filter(|reason| !reason.trim().is_empty());
+        let reason = reason.map(|reason| text("reason", &reason, MAX_REASON_BYTES)).transpose()?;
+        let decision = Decision { approved: decision == Resolution::Approved, reason };
+        self.check_on_turn();
+        let is_waiting = self
             .state
             .turn
             .as_ref()
-            .is_some_and(|turn| turn.is_live() && turn.approvals.contains(&id));
+            .is_some_and(|turn| turn.is_live() && turn.approvals.contains(&id))
+            && !self.has_expired(&id).await?;
         if is_waiting {
-            it.wake(|turn| {
+            self.wake(|turn| {
                 turn.approvals.retain(|other| *other != id);
                 turn.decisions.push((id, decision));
             });
         }
         Ok(is_waiting)
-    })
-    .await
+    }
+
+    /// The turn withdraws it too, but may be busy just then.
+    async fn has_expired(&self, id: &str) -> Result<bool> {
+        match self.ctx.get::<Approval>(key(id)).await?.and_then(|approval| approval.expires_at) {
+            Some(deadline) => Ok(crate::millis(self.ctx.now().await?) >= deadline),
+            None => Ok(false),
+        }
+    }
 }
 
 pub(super) async fn open(
-    session: Session,
+    session: Kept,
     ctx: Context,
     Opening { invocation, approval }: Opening,
 ) -> Result<()> {
-    change(session, &ctx, async |it| {
+    let opening = session.control(&ctx, async |it| {
         let turn = it.state.turn.as_mut().filter(|turn| turn.invocation == invocation);
         let turn = turn.ok_or_else(|| Error::new(409, "the controller has moved on"))?;
         let is_decided = turn.decisions.iter().any(|(id, _)| *id == approval.id);
@@ -126,17 +129,17 @@ pub(super) async fn open(
             turn.approvals.push(approval.id);
         }
         Ok(())
-    })
-    .await
+    });
+    opening.await
 }
 
 /// Returns the decision if it is too late for that.
 pub(super) async fn withdraw(
-    session: Session,
+    session: Kept,
     ctx: Context,
     Withdrawal { invocation, id }: Withdrawal,
 ) -> Result<Option<Decision>> {
-    change(session, &ctx, async |it| {
+    let withdrawing = session.control(&ctx, async |it| {
         let Some(turn) = it.state.turn.as_mut().filter(|turn| turn.invocation == invocation) else {
             return Ok(None);
         };
@@ -146,8 +149,8 @@ pub(super) async fn withdraw(
             .iter()
             .find(|(other, _)| *other == id)
             .map(|(_, decision)| decision.clone()))
-    })
-    .await
+    });
+    withdrawing.await
 }
 
 /// Follows any change of the controller's state.
@@ -157,5 +160,5 @@ pub(super) async fn note_changes(ctx: &Context, before: &[String], after: &[Stri
     }
     let after = std::collections::BTreeSet::from_iter(after);
     before.iter().filter(|id| !after.contains(id)).for_each(|id| ctx.clear(key(id)));
-    notifications::publish(ctx, Topic::Approvals).await
+    publish(ctx, Topic::Approvals).await
 }

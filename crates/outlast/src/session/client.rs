@@ -5,9 +5,7 @@ use std::{pin::pin, time::Duration};
 use futures::{Stream, TryStreamExt, stream};
 use outlast_engine::{Client, Error, Result, Retry};
 
-use super::{
-    Ask, Asked, Delivery, Entry, Event, Numbered, ReadHistory, Session, TurnStatus, Watch,
-};
+use super::{Ask, Asked, Entry, Event, Numbered, ReadHistory, Session, TurnStatus, Watch};
 use crate::TurnId;
 
 /// About a minute, which sees a client through a restart of the server.
@@ -92,8 +90,13 @@ impl Session {
         let mut is_taken = false;
         let mut entries = pin!(self.follow(client, agent, start));
         while let Some(Numbered { entry, .. }) = entries.try_next().await? {
-            if let Entry::User { text, delivery: Delivery::Queued, .. } = &entry {
-                is_taken |= text == ask.message.trim();
+            if let (
+                Entry::User { message_id: Some(id), .. }
+                | Entry::Event(Event::Refused { message_id: id, .. }),
+                Asked::Queue { message_id, .. },
+            ) = (&entry, &asked)
+            {
+                is_taken |= id == message_id;
             }
             let Some(answer) = Answer::of(&entry) else { continue };
             match &asked {

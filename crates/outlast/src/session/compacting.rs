@@ -5,10 +5,11 @@
 
 use outlast_engine::{Context, Result};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::{Pages, Session};
+use super::{Kept, Pages};
 use crate::{
-    Agent, CompactionCause,
+    CompactionCause,
     asking::{Models, Purpose},
     compaction::{self, Summariser},
     log::Record,
@@ -23,7 +24,8 @@ pub(super) struct Compacted {
     records: Vec<Record>,
 }
 
-pub(super) async fn compact(session: Session, ctx: Context, agent: Agent) -> Result<()> {
+pub(super) async fn compact(session: Kept, ctx: Context, brief: Result<Value>) -> Result<()> {
+    let agent = session.agent(&ctx, &brief)?;
     let role = Role::record(&ctx, &agent);
     let ((pages, Recalled { progress, view }), role) = (Pages::load(&ctx).await?, role.await?);
     // A turn that has begun meanwhile compacts for itself.
@@ -33,7 +35,9 @@ pub(super) async fn compact(session: Session, ctx: Context, agent: Agent) -> Res
     let models = Models::new(&ctx, &agent, Purpose::Compaction, ctx.invocation_id().to_string())
         .traced(Trace::of(&ctx, &agent, &progress.id), 0);
     let (summariser, cause) = (Summariser { models, may_ask: true }, CompactionCause::BetweenTurns);
-    if let Some(records) = compaction::start(&ctx, &role, &view, cause, Vec::new(), summariser) {
+    if let Some(records) =
+        compaction::start(&ctx, &role, &view, role.tokens(), cause, Vec::new(), summariser)
+    {
         let compacted = Compacted { after: pages.compactions(), records: records.await? };
         ctx.send(session.apply_compaction.key(ctx.key()), &compacted);
     }

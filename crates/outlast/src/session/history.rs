@@ -4,13 +4,14 @@
 //! stored format.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::Resolution;
+use super::{DelegatedBy, Delivered, Resolution};
 use crate::{
     Approval, CompactionCause, Ending, StopCause, TurnId,
     log::{Judgement, Record, Replied},
-    model::{File, Usage},
+    millis,
+    model::Usage,
     tool::{Problem, ToolResult},
 };
 
@@ -47,6 +48,8 @@ pub struct History {
 pub struct Numbered {
     /// Its place.
     pub sequence: u64,
+    /// When it happened, in milliseconds since 1970.
+    pub at: u64,
     /// The entry, which never changes.
     pub entry: Entry,
 }
@@ -62,6 +65,11 @@ pub enum Entry {
         delivery: Delivery,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         attachments: Vec<Attached>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        delegated_by: Option<DelegatedBy>,
+        /// If it had been queued.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        message_id: Option<u64>,
     },
     /// A turn's last word: its answer, its summary or its error.
     Assistant { text: String, turn_id: TurnId, status: TurnStatus, usage: Usage },
@@ -111,6 +119,8 @@ pub enum Event {
         approval_id: String,
         turn_id: TurnId,
         question: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        guardrail_id: Option<String>,
         decision: Resolution,
         #[serde(skip_serializing_if = "Option::is_none")]
         reason: Option<String>,
@@ -118,11 +128,16 @@ pub enum Event {
     /// Nobody did: it expired, or is no longer wanted.
     ApprovalCancelled { approval_id: String, turn_id: TurnId, reason: String },
     /// A hook turned a message away. Its text is not kept.
-    Refused { turn_id: TurnId, reason: String },
+    Refused { turn_id: TurnId, message_id: u64, reason: String },
     /// Another agent has the turn, by way of this tool.
     Handoff { turn_id: TurnId, tool: String },
     /// New code could not replay the turn, and carried it on from its log.
     Continued { turn_id: TurnId, reason: String },
+    /// The message that follows came from a program.
+    Delivery(Delivered),
+    /// One that a tool has [added](crate::CallContext::add_to_history), or that a newer version knows.
+    #[serde(untagged)]
+    Other(Map<String, Value>),
 }
 
 /// How a message was accepted.
@@ -154,7 +169,7 @@ pub enum TurnStatus {
 pub enum Phase {
     /// Asking the model.
     Thinking,
-    /// Waiting for an operation in the background.
+    /// Waiting for an operation in the background, or for a person.
     Waiting,
     /// Ending early.
     Finalizing,
@@ -189,6 +204,9 @@ pub struct CallReport {
     /// When it fails or is cancelled: why.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Problem>,
+    /// When it finishes: when, in milliseconds since 1970.
+    #[serde(rename = "finishedAt", skip_serializing_if = "Option::is_none")]
+    pub finished_at: Option<u64>,
 }
 
 /// How a call finished.
@@ -230,12 +248,27 @@ impl CallReport {
         result: &ToolResult,
     ) -> Self {
         let (status, error) = (Some(CallStatus::of(result)), result.problem().map(Problem::brief));
-        Self { id: id.to_owned(), name: name.to_owned(), summary, input: None, status, error }
+        Self { id: id.to_owned(), name: name.to_owned(), summary, status, error, ..Self::default() }
     }
 }
 
-/// The entries that a record makes. `turn` follows the log from one record to the next.
-pub(super) fn entries(record: &Record, turn: &mut TurnId) -> Vec<Entry> {
+/// What one record leaves for those that follow it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Cursor {
+    turn: TurnId,
+    /// The latest time that the log has told of.
+    pub at: u64,
+}
+
+/// The entries that a record makes.
+pub(super) fn entries(record: &Record, Cursor { turn, at }: &mut Cursor) -> Vec<Entry> {
+    *at = match record {
+        Record::Began { at, .. } | Record::Proposed { at, .. } => millis(*at),
+        Record::Replied(replied) => millis(replied.at),
+        Record::At(at) => *at,
+        _ => 0,
+    }
+    .max(*at);
     let turn_id = turn.clone();
     let finished =
         |turn_id, step, calls| Event::Tools { turn_id, step, phase: ToolPhase::Finished, calls };
@@ -248,6 +281,10 @@ pub(super) fn entries(record: &Record, turn: &mut TurnId) -> Vec<Entry> {
             return Vec::new();
         }
         Record::Imported(_)
+        | Record::At(_)
+        | Record::Proposed { .. }
+        | Record::Granted { .. }
+        | Record::Settled { .. }
         | Record::Briefed { .. }
         | Record::Corrected { .. }
         | Record::Overflowed
@@ -258,18 +295,29 @@ pub(super) fn entries(record: &Record, turn: &mut TurnId) -> Vec<Entry> {
         | Record::Spent(_)
         | Record::Found { .. }
         | Record::Concluded(_) => return Vec::new(),
-        Record::Refused { reason, .. } => Event::Refused { turn_id, reason: reason.clone() },
+        Record::Refused { number, reason, .. } => {
+            Event::Refused { turn_id, message_id: *number, reason: reason.clone() }
+        }
         Record::HandedOff { tool } => Event::Handoff { turn_id, tool: tool.clone() },
+        Record::ApprovalOpened { approval, asker: None } => {
+            let waiting = Event::Progress {
+                turn_id,
+                phase: Phase::Waiting,
+                message: "Waiting for approval".into(),
+            };
+            return [Event::ApprovalRequest(approval.clone()), waiting].map(Entry::Event).into();
+        }
         Record::ApprovalOpened { approval, .. } => Event::ApprovalRequest(approval.clone()),
         Record::ApprovalClosed { id, decision, withdrawn: true, .. } => Event::ApprovalCancelled {
             approval_id: id.clone(),
             turn_id,
             reason: decision.reason.clone().unwrap_or_default(),
         },
-        Record::ApprovalClosed { id, question, decision, .. } => Event::Approval {
+        Record::ApprovalClosed { id, question, guardrail_id, decision, .. } => Event::Approval {
             approval_id: id.clone(),
             turn_id,
             question: question.clone(),
+            guardrail_id: guardrail_id.clone(),
             decision: if decision.approved { Resolution::Approved } else { Resolution::Rejected },
             reason: decision.reason.clone(),
         },
@@ -280,17 +328,23 @@ pub(super) fn entries(record: &Record, turn: &mut TurnId) -> Vec<Entry> {
             calls: vec![call.clone()],
         },
         Record::Message(input) => {
-            let attachments = input
-                .files
-                .iter()
-                .cloned()
-                .map(|File { name, media_type, bytes, .. }| Attached { name, media_type, bytes });
-            return vec![Entry::User {
-                text: input.text.clone(),
+            let (text, delegated_by) = (input.text.clone(), input.delegated_by.clone());
+            let message = Entry::User {
+                text,
                 delivery: input.delivery,
-                attachments: attachments.collect(),
-            }];
+                attachments: input.attached(),
+                delegated_by,
+                message_id: (input.delivery == Delivery::Queued).then_some(input.number),
+            };
+            return input
+                .source
+                .clone()
+                .map(|it| Entry::Event(Event::Delivery(it)))
+                .into_iter()
+                .chain([message])
+                .collect();
         }
+        Record::Event(fields) => Event::Other(fields.clone()),
         Record::Replied(replied) => {
             return reply_events(replied, turn).into_iter().map(Entry::Event).collect();
         }

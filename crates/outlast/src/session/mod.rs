@@ -23,6 +23,7 @@ mod client;
 mod compacting;
 mod controller;
 mod history;
+mod keeper;
 mod messages;
 mod notifications;
 mod pages;
@@ -30,25 +31,32 @@ mod turn;
 
 use std::time::Duration;
 
-use outlast_engine::{App, Context, Handler, InvocationId, KeyedHandler};
+use outlast_engine::{App, Context, Handler, InvocationId, KeyedHandler, Result};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
 
 pub(crate) use self::pages::{Pages, all_records};
 use self::{
     approvals::{Opening, Withdrawal},
     compacting::Compacted,
-    controller::{Collect, Envelope, Lost, Report, Watched},
-    notifications::{Topic, Watcher},
+    controller::{Answering, Collect, Envelope, Lost, Report, Watched},
+    notifications::Watcher,
     turn::Launch,
 };
 pub use self::{
     approvals::{Resolution, ResolveApproval},
     client::Answer,
+    controller::Controller,
     history::{
         Attached, CallReport, CallStatus, Delivery, Entry, Event, History, Numbered, Phase,
         ReadHistory, ToolPhase, TurnStatus,
     },
-    messages::{Ask, Asked, Interrupt, Stats, Steer},
-    notifications::{Snapshot, Versions, Watch},
+    keeper::{Keeper, Kept, Status},
+    messages::{
+        Ask, Asked, DelegatedBy, Deliver, Delivered, Interrupt, Queued, Routing, Stats, Steer,
+        WhenBusy, Withdraw, text,
+    },
+    notifications::{Snapshot, Topic, Versions, Watch, publish},
     pages::read_history,
 };
 use crate::{Agent, Approval, Decision, Ending, Outcome, log::Format};
@@ -62,6 +70,14 @@ pub struct Session {
     pub steer: KeyedHandler<Ask, bool>,
     /// Ends the running turn with a summary. False if that changed nothing.
     pub interrupt: KeyedHandler<Interrupt, bool>,
+    /// Takes a message from a program. It starts a turn, or does as it says if one is running.
+    pub deliver: KeyedHandler<Deliver, ()>,
+    /// The messages that wait for a turn.
+    pub queue: KeyedHandler<(), Vec<Queued>>,
+    /// Takes one of those back. False if a turn has it already.
+    pub withdraw: KeyedHandler<Withdraw, bool>,
+    /// What the agent is doing.
+    pub status: KeyedHandler<(), Status>,
     /// What waits for a person, oldest first.
     pub approvals: KeyedHandler<(), Vec<Approval>>,
     /// Decides one. False if it is not waiting: the first decision wins.
@@ -84,7 +100,8 @@ pub struct Session {
     on_turn_lost: KeyedHandler<Lost, ()>,
     open_approval: KeyedHandler<Opening, ()>,
     withdraw_approval: KeyedHandler<Withdrawal, Option<Decision>>,
-    compact: KeyedHandler<(), ()>,
+    answer: KeyedHandler<Answering, ()>,
+    compact: KeyedHandler<Result<Value>, ()>,
     apply_compaction: KeyedHandler<Compacted, ()>,
     publish: KeyedHandler<Topic, ()>,
     subscribe: KeyedHandler<Watcher, Snapshot>,
@@ -105,6 +122,10 @@ impl Session {
             ask: public(Handler::exclusive(controller, "ask"), 60),
             steer: public(Handler::exclusive(controller, "steer"), 60),
             interrupt: public(Handler::exclusive(controller, "interrupt"), 60),
+            deliver: public(Handler::exclusive(controller, "deliver"), 60),
+            queue: public(Handler::shared(controller, "queue"), 0),
+            withdraw: public(Handler::exclusive(controller, "withdraw"), 60),
+            status: public(Handler::shared(controller, "status"), 0),
             approvals: public(Handler::shared(controller, "approvals"), 0),
             resolve_approval: public(Handler::exclusive(controller, "resolveApproval"), 60),
             notifications: public(Handler::shared(controller, "notifications"), 0),
@@ -121,6 +142,7 @@ impl Session {
             on_turn_lost: private(Handler::exclusive(controller, "onTurnLost")),
             open_approval: private(Handler::exclusive(controller, "requestApproval")),
             withdraw_approval: private(Handler::exclusive(controller, "cancelApproval")),
+            answer: private(Handler::exclusive(log, "answer")),
             compact: private(Handler::shared(log, "compact")),
             apply_compaction: private(Handler::exclusive(log, "applyCompaction")),
             publish: private(Handler::exclusive(controller, "publish")),
@@ -136,38 +158,77 @@ impl Session {
 
     /// Adds the session's handlers to `app`, with `agent` taking every turn.
     pub fn bind<S: Clone + Send + Sync + 'static>(self, app: App<S>, agent: Agent) -> App<S> {
-        let compactor = agent.clone();
-        app.bind(self.ask, move |ctx, _, ask| controller::ask(self, ctx, ask))
-            .bind(self.steer, move |ctx, _, steer| controller::steer(self, ctx, steer))
-            .bind(self.interrupt, move |ctx, _, interrupt| {
-                controller::interrupt(self, ctx, interrupt)
+        self.kept_by(agent).bind(app)
+    }
+}
+
+impl Kept {
+    /// Adds the session's handlers to `app`.
+    pub fn bind<S: Clone + Send + Sync + 'static>(&self, app: App<S>) -> App<S> {
+        Binder(self, self.bind_all_but_requests(app))
+            .bind(self.ask, async |it, ctx, ask| {
+                it.control(&ctx, async |it| it.ask(ask).await).await
             })
-            .bind(self.collect, move |ctx, _, collect| controller::collect(self, ctx, collect))
-            .bind(self.on_turn_end, move |ctx, _, report| {
-                controller::on_turn_end(self, ctx, report)
+            .bind(self.steer, async |it, ctx, steer| {
+                it.control(&ctx, async |it| it.steer(steer).await).await
             })
-            .bind(self.on_turn_lost, move |ctx, _, lost| controller::on_turn_lost(self, ctx, lost))
-            .bind(self.watch_turn, move |ctx, _, watched| {
-                controller::watch_turn(self, ctx, watched)
+            .bind(self.interrupt, async |it, ctx, why| {
+                it.control(&ctx, async |it| it.interrupt(why).await).await
             })
-            .bind(self.check_turn, move |ctx, _, watched| {
-                controller::check_turn(self, ctx, watched)
+            .bind(self.deliver, async |it, ctx, what| {
+                it.control(&ctx, async |it| it.deliver(what).await).await
             })
-            .bind(self.notifications, |ctx, _, ()| notifications::snapshot(ctx))
-            .bind(self.watch, move |ctx, _, watch| notifications::watch(self, ctx, watch))
-            .bind(self.publish, async |ctx, _, topic| notifications::publish(&ctx, topic).await)
-            .bind(self.subscribe, |ctx, _, watcher| notifications::subscribe(ctx, watcher))
-            .bind(self.unsubscribe, |ctx, _, watcher| notifications::unsubscribe(ctx, watcher))
-            .bind(self.history, async |ctx, _, read| read_history(&ctx, read).await)
-            .bind(self.approvals, |ctx, _, ()| approvals::list(ctx))
-            .bind(self.resolve_approval, move |ctx, _, it| approvals::resolve(self, ctx, it))
-            .bind(self.open_approval, move |ctx, _, it| approvals::open(self, ctx, it))
-            .bind(self.withdraw_approval, move |ctx, _, it| approvals::withdraw(self, ctx, it))
-            .bind(self.compact, move |ctx, _, ()| compacting::compact(self, ctx, compactor.clone()))
-            .bind(self.apply_compaction, |ctx, _, it| compacting::apply(ctx, it))
-            .bind(self.last_sequence, |ctx, _, ()| pages::last_sequence(ctx))
-            .bind(self.do_turn, move |ctx, _, launch| {
-                turn::do_turn(self, ctx, agent.clone(), launch)
+            .bind(self.approvals, async |it, ctx, ()| it.read_approvals(&ctx).await)
+            .bind(self.resolve_approval, async |it, ctx, how| {
+                it.control(&ctx, async |it| it.resolve_approval(how).await).await
             })
+            .1
+    }
+
+    /// The same, but leaves you to bind `ask`, `steer`, `interrupt`, `deliver`, `approvals` and
+    /// `resolveApproval`, with checks or fields of your own around [`control`](Self::control).
+    pub fn bind_all_but_requests<S: Clone + Send + Sync + 'static>(&self, app: App<S>) -> App<S> {
+        Binder(self, app)
+            .bind(self.queue, async |it, ctx, ()| it.read_queue(&ctx).await)
+            .bind(self.withdraw, async |it, ctx, what| {
+                it.control(&ctx, async |it| Ok(it.withdraw(what.message_id))).await
+            })
+            .bind(self.status, async |it, ctx, ()| it.read_status(&ctx).await)
+            .bind(self.collect, controller::collect)
+            .bind(self.on_turn_end, controller::on_turn_end)
+            .bind(self.on_turn_lost, controller::on_turn_lost)
+            .bind(self.watch_turn, controller::watch_turn)
+            .bind(self.check_turn, controller::check_turn)
+            .bind(self.answer, controller::answer)
+            .bind(self.open_approval, approvals::open)
+            .bind(self.withdraw_approval, approvals::withdraw)
+            .bind(self.notifications, |_, ctx, ()| notifications::snapshot(ctx))
+            .bind(self.watch, |it, ctx, watch| notifications::watch(*it, ctx, watch))
+            .bind(self.publish, async |_, ctx, topic| publish(&ctx, topic).await)
+            .bind(self.subscribe, |_, ctx, watcher| notifications::subscribe(ctx, watcher))
+            .bind(self.unsubscribe, |_, ctx, watcher| notifications::unsubscribe(ctx, watcher))
+            .bind(self.history, async |_, ctx, read| read_history(&ctx, read).await)
+            .bind(self.last_sequence, |_, ctx, ()| pages::last_sequence(ctx))
+            .bind(self.do_turn, turn::do_turn)
+            .bind(self.compact, compacting::compact)
+            .bind(self.apply_compaction, |_, ctx, compacted| compacting::apply(ctx, compacted))
+            .1
+    }
+}
+
+/// Binds handlers that take the session in place of the app's own state.
+struct Binder<'a, S>(&'a Kept, App<S>);
+
+impl<S: Clone + Send + Sync + 'static> Binder<'_, S> {
+    fn bind<I: DeserializeOwned + 'static, O: Serialize + 'static, F>(
+        self,
+        handler: KeyedHandler<I, O>,
+        code: impl Fn(Kept, Context, I) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<O>> + Send + 'static,
+    {
+        let session = self.0.clone();
+        Self(self.0, self.1.bind(handler, move |ctx, _, input| code(session.clone(), ctx, input)))
     }
 }

@@ -33,11 +33,15 @@ pub struct Versions {
     pub schedules: u64,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+/// A part of an agent that can change.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Topic {
+#[expect(missing_docs, reason = "the names say it")]
+pub enum Topic {
     History,
+    Profile,
     Approvals,
+    Schedules,
 }
 
 /// A wait for the next change.
@@ -118,13 +122,15 @@ pub(super) async fn unsubscribe(ctx: Context, invocation: InvocationId) -> Resul
     Ok(state.snapshot)
 }
 
-/// Announces a change.
-pub(super) async fn publish(ctx: &Context, topic: Topic) -> Result<()> {
+/// Announces a change to those who watch, from an exclusive handler of the controller's object.
+pub async fn publish(ctx: &Context, topic: Topic) -> Result<()> {
     let mut state = load(ctx).await?;
     let revision = state.snapshot.revision + 1;
     state.snapshot.revision = revision;
     match topic {
         Topic::History => state.snapshot.versions.history = revision,
+        Topic::Profile => state.snapshot.versions.profile = revision,
+        Topic::Schedules => state.snapshot.versions.schedules = revision,
         Topic::Approvals => state.snapshot.versions.approvals = revision,
     }
     let due =

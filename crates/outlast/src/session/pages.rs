@@ -8,8 +8,11 @@ use outlast_engine::{Context, Error, MAX_PAYLOAD_BYTES, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::{Format, History, Numbered, ReadHistory, history::entries};
-use crate::{TurnId, log::Record, run::Recalled};
+use super::{
+    Format, History, Numbered, ReadHistory,
+    history::{Cursor, entries},
+};
+use crate::{log::Record, run::Recalled};
 
 const TAIL: &str = "log";
 const CHECKPOINT: &str = "log/checkpoint";
@@ -26,8 +29,8 @@ struct Page {
     /// How many history entries the pages before this one make, and how many this one does.
     entries_before: u64,
     entries: u64,
-    /// The turn that was under way when this page began.
-    turn: TurnId,
+    /// As it stood when this page began.
+    cursor: Cursor,
     /// How many compactions the log holds, up to the end of this page.
     compactions: u64,
     has_checkpoint: bool,
@@ -101,7 +104,7 @@ pub(crate) async fn all_records(ctx: &Context) -> Result<Vec<Record>> {
 /// The writing end of the log.
 pub(crate) struct Pages {
     tail: Page,
-    turn: TurnId,
+    cursor: Cursor,
     bytes_since_checkpoint: usize,
 }
 
@@ -116,16 +119,19 @@ impl Pages {
             .map_or_else(Default::default, |it| ((it.page, it.record), it.recalled));
         let bytes_since_checkpoint =
             read(ctx, &tail, place, |record| recalled.apply(&record)).await?;
-        Ok((Self { tail, turn: recalled.progress.id.clone(), bytes_since_checkpoint }, recalled))
+        Ok((Self { bytes_since_checkpoint, ..Self::ending_with(tail)? }, recalled))
     }
 
     /// For appending, without the cost of reading it all.
     pub(super) async fn end(ctx: &Context) -> Result<Self> {
-        let tail = tail(ctx).await?;
-        let mut turn = tail.turn.clone();
+        Self::ending_with(tail(ctx).await?)
+    }
+
+    fn ending_with(tail: Page) -> Result<Self> {
+        let mut cursor = tail.cursor.clone();
         tail.records()
-            .try_for_each(|record| record.map(|record| drop(entries(&record, &mut turn))))?;
-        Ok(Self { tail, turn, bytes_since_checkpoint: 0 })
+            .try_for_each(|record| record.map(|record| drop(entries(&record, &mut cursor))))?;
+        Ok(Self { tail, cursor, bytes_since_checkpoint: 0 })
     }
 
     pub(super) fn compactions(&self) -> u64 {
@@ -156,7 +162,7 @@ impl Pages {
     pub fn append(&mut self, ctx: &Context, records: &[Record]) -> bool {
         let before = self.tail.entries_before + self.tail.entries;
         for record in records {
-            self.tail.entries += entries(record, &mut self.turn).len() as u64;
+            self.tail.entries += entries(record, &mut self.cursor).len() as u64;
             self.tail.compactions += u64::from(matches!(record, Record::Compacted(_)));
             let record = to_raw_value(record).expect("a record is plain data");
             self.bytes_since_checkpoint += record.get().len();
@@ -165,12 +171,12 @@ impl Pages {
                 let Page { number, entries_before, entries, compactions, has_checkpoint, .. } =
                     self.tail;
                 ctx.set(key(number), &self.tail);
-                let (number, entries_before, turn) =
-                    (number + 1, entries_before + entries, self.turn.clone());
+                let (number, entries_before, cursor) =
+                    (number + 1, entries_before + entries, self.cursor.clone());
                 self.tail = Page {
                     number,
                     entries_before,
-                    turn,
+                    cursor,
                     compactions,
                     has_checkpoint,
                     ..Page::default()
@@ -206,12 +212,12 @@ pub async fn read_history(
             older = sealed(ctx, number).await?;
             &older
         };
-        let (mut turn, mut sequences) = (page.turn.clone(), page.entries_before + 1..);
+        let (mut cursor, mut sequences) = (page.cursor.clone(), page.entries_before + 1..);
         for record in page.records() {
-            let numbered = entries(&record?, &mut turn).into_iter().zip(&mut sequences);
+            let numbered = entries(&record?, &mut cursor).into_iter().zip(&mut sequences);
             found.extend(
                 numbered
-                    .map(|(entry, sequence)| Numbered { sequence, entry })
+                    .map(|(entry, sequence)| Numbered { sequence, at: cursor.at, entry })
                     .filter(|entry| entry.sequence >= from),
             );
         }

@@ -8,14 +8,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Session,
+    Kept, Session,
     approvals::{Opening, Withdrawal},
     controller::{Collect, Envelope, Parcel, Report},
     notifications::Topic,
     pages::Pages,
 };
 use crate::{
-    Agent, Approval, Decision, Outcome, TurnId,
+    Approval, Decision, Ending, Outcome, StopCause, TurnId,
     context::Data,
     log::Record,
     run::{Halt, Host, Mail, Role, Start, Turn},
@@ -29,10 +29,16 @@ const ANNOUNCE_AFTER: Duration = Duration::from_millis(20);
 /// Less mail than this is acknowledged with the next call that is made anyway.
 const ACKNOWLEDGE_PAST_BYTES: usize = 64 << 10;
 
+#[derive(Serialize, Deserialize)]
+pub(super) struct Launch {
+    pub reason: Reason,
+    pub brief: Result<Value>,
+}
+
 /// What an invocation is for.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Launch {
+pub(super) enum Reason {
     New,
     RollOver {
         turn: TurnId,
@@ -49,7 +55,7 @@ pub(super) enum Launch {
     },
 }
 
-impl Launch {
+impl Reason {
     pub fn turn(&self, invocation: &InvocationId) -> TurnId {
         match self {
             Self::New => TurnId(invocation.to_string()),
@@ -62,12 +68,11 @@ impl Launch {
 
 /// Returns the outcome if the turn ended in this invocation.
 pub(super) async fn do_turn(
-    session: Session,
+    kept: Kept,
     ctx: Context,
-    agent: Agent,
-    launch: Launch,
+    Launch { reason, brief }: Launch,
 ) -> Result<Option<Outcome>> {
-    let id = launch.turn(ctx.invocation_id());
+    let (session, id, agent) = (*kept, reason.turn(ctx.invocation_id()), kept.agent(&ctx, &brief)?);
     let (ctx, cancelled) = (ctx.shielded(), ctx.cancelled().map(drop).shared());
     let (role, envelope) = (Role::record(&ctx, &agent), collect(session, &ctx, 0, Vec::new(), 0));
     let (pages, recalled) = Pages::load(&ctx).await?;
@@ -110,12 +115,12 @@ pub(super) async fn do_turn(
     if !turn.progress.is_open {
         turn.begin(id);
     }
-    match launch {
-        Launch::New | Launch::RollOver { .. } => {}
-        Launch::Continue { error, .. } if !turn.progress.just_continued => {
+    match reason {
+        Reason::New | Reason::RollOver { .. } => {}
+        Reason::Continue { error, .. } if !turn.progress.just_continued => {
             turn.record(Record::Continued { reason: error.to_string() })
         }
-        Launch::Continue { error, .. } | Launch::Close { error, .. } => {
+        Reason::Continue { error, .. } | Reason::Close { error, .. } => {
             turn.halt(Halt::Failed(Error::internal(format!("The turn was lost: {error}"))))
         }
     }
@@ -127,7 +132,7 @@ pub(super) async fn do_turn(
     let report = Report {
         invocation: ctx.invocation_id().clone(),
         logged: turn.progress.last_message,
-        ending,
+        outcome: ending.map(|ending| turn.outcome(ending)),
     };
     let outcome = match ctx.call(session.on_turn_end.key(ctx.key()), &report).await? {
         Some(ending) => Some(turn.end(ending).await),
@@ -136,8 +141,16 @@ pub(super) async fn do_turn(
     let (mut host, recalled) = turn.into_parts();
     host.pages.checkpoint(&ctx, &recalled);
     host.announce_now();
-    if outcome.is_some() && window.is_nearly_due_at(recalled.view.size(fixed_tokens)) {
-        ctx.send(session.compact.key(ctx.key()), &());
+    let may_spend = |it: &Outcome| {
+        !matches!(
+            it.ending,
+            Ending::Stopped { cause: StopCause::TokenLimit | StopCause::CostLimit, .. }
+        )
+    };
+    if outcome.as_ref().is_some_and(may_spend)
+        && window.is_nearly_due_at(recalled.view.size(fixed_tokens))
+    {
+        ctx.send(session.compact.key(ctx.key()), &brief);
     }
     Ok(outcome)
 }

@@ -150,7 +150,9 @@ fn parse(text: &str) -> Result<(Listed, String)> {
     let front = String::from_iter(
         ["\n"].into_iter().chain(lines.by_ref().take_while(|line| !is_fence(line))),
     );
-    let listed: Listed = serde_saphyr::from_str(&front)?;
+    let listed: Listed = serde_saphyr::from_str(&front).map_err(|error| {
+        Error::bad_request(format!("{error}\nPut a description in quotes if it has `: ` or ` #`."))
+    })?;
     listed.check()?;
     Ok((listed, String::from_iter(lines).trim().to_owned()))
 }

@@ -91,6 +91,14 @@ impl World {
         Self { agent: Some(agent), ..world }
     }
 
+    /// A world whose agent is made anew at each restart, as after a deploy. [`runs_of`](Self::runs_of)
+    /// does not follow that.
+    pub async fn deploying(agent: impl Fn() -> AgentBuilder + 'static) -> Self {
+        let build = move || agent().build().expect("the agent cannot be built");
+        let agent = Some(build());
+        Self { agent, ..Self::of(move || SESSION.bind(App::new(()), build())).await }
+    }
+
     /// A world with an app of your own. Drive it with [`call`](Self::call) and [`send`](Self::send).
     pub async fn of<S: Clone + Send + Sync + 'static>(app: impl Fn() -> App<S> + 'static) -> Self {
         let (before, crash_wanted) = (tokio::time::Instant::now(), Arc::new(Notify::new()));
@@ -172,6 +180,7 @@ impl World {
         target: Target<I, O>,
         input: &I,
     ) -> O {
+        self.agent();
         let answer = self.call(target, input).await.expect("the agent refused");
         self.advance(A_MOMENT).await;
         answer
@@ -233,6 +242,7 @@ impl World {
 
     /// The agent's history so far.
     pub async fn history(&mut self) -> Vec<Entry> {
+        self.agent();
         let mut entries = Vec::new();
         loop {
             let read = ReadHistory { from_sequence: entries.len() as u64 + 1, limit: 100 };
@@ -253,7 +263,13 @@ impl World {
             let own = agent.0.tools.get(name).map(|tool| tool.runs.load(Relaxed));
             own.or_else(|| agent.tools().find_map(|tool| find(tool.agent.as_ref()?, name)))
         }
-        self.agent.as_ref().and_then(|agent| find(agent, tool)).expect("the agent has no such tool")
+        find(self.agent(), tool).expect("the agent has no such tool")
+    }
+
+    fn agent(&self) -> &Agent {
+        self.agent.as_ref().expect(
+            "this world has handlers, and no agent of its own: make it with `World::new` for this",
+        )
     }
 
     async fn next_entry<T>(

@@ -14,7 +14,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Gate, Kind, Output, Problem, Tool, ToolResult, Traits, durable, handler, step};
-use crate::{CallContext, ToolError, ToolUse, Verdict, hooks::consult, model::ToolCall, run::Call};
+use crate::{
+    Budget, CallContext, Question, ToolError, ToolUse, Verdict, hooks::consult, model::ToolCall,
+    run::Call, schema::can_be_shown,
+};
 
 pub(crate) struct RunningCall {
     pub call: Call,
@@ -24,13 +27,26 @@ pub(crate) struct RunningCall {
     arguments: Mutex<String>,
     /// The inputs that a person has approved for it.
     pub approved: Mutex<Vec<Value>>,
+    /// For a task: what it may spend.
+    pub slice: Mutex<Budget>,
+    /// If its step has noted that.
+    pub finished_at: Mutex<Option<u64>>,
     inner_calls: AtomicUsize,
 }
 
 impl RunningCall {
     pub fn new(call: Call, traits: Traits, stop: Stop) -> Self {
         let arguments = Mutex::new(call.arguments.clone());
-        Self { call, traits, stop, arguments, approved: Mutex::default(), inner_calls: 0.into() }
+        Self {
+            call,
+            traits,
+            stop,
+            arguments,
+            approved: Mutex::default(),
+            slice: Mutex::default(),
+            finished_at: Mutex::default(),
+            inner_calls: 0.into(),
+        }
     }
 
     pub fn arguments(&self) -> String {
@@ -143,6 +159,7 @@ async fn admit(cx: &CallContext, was_gated: bool) -> Result<(), ToolResult> {
         return Ok(());
     }
     // What is shown is what runs, and a hook's approval does not cover a later replacement.
+    can_be_shown(&running.arguments()).map_err(ToolError::invalid_input)?;
     let shown = running.as_it_stands();
     *running.arguments.lock() = shown.input.to_string();
     if gate != Gate::Always
@@ -152,7 +169,10 @@ async fn admit(cx: &CallContext, was_gated: bool) -> Result<(), ToolResult> {
         return Ok(());
     }
     let decision = cx
-        .ask_about(Some(running), format!("Allow this call to {}?", shown.name), approve_within)
+        .ask_about(
+            Some(running),
+            Question::new(format!("Allow this call to {}?", shown.name)).within(approve_within),
+        )
         .await;
     let decision = decision.map_err(|_| ToolResult::cancelled())?;
     if decision.approved { Ok(()) } else { Err(ToolResult::denied(&decision.in_words())) }
@@ -193,7 +213,8 @@ async fn inspect(cx: &CallContext, tool: Option<Arc<Tool>>) -> Result<Inspection
         let Some(tool) = tool else { return Ok(Err(ToolResult::removed())) };
         Ok(tool.validate(&arguments).map_err(ToolResult::from).map(|()| Inspection {
             label: tool.label_with.as_ref().and_then(|label| label(&arguments)),
-            needs_approval: tool.needs_approval.as_ref().is_some_and(|test| test(&arguments)),
+            needs_approval: tool.traits.gate == Gate::Always
+                || tool.needs_approval.as_ref().is_some_and(|test| test(&arguments)),
         }))
     };
     let inspected = cx.step(format!("check {name}"), inspect).await;

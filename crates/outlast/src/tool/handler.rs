@@ -10,16 +10,16 @@ use serde_json::{Value, json, value::RawValue};
 use super::{
     Body, Gate, Output, Tool, ToolError, ToolResult,
     durable::{log_start, supervise},
-    parse,
+    parse, task,
 };
 use crate::{
-    CallContext, TurnContext,
+    CallContext, Spent, TurnContext,
     schema::{self, Schema},
 };
 
 /// Makes the call, given the tool's arguments.
 pub(crate) type Invoke =
-    Arc<dyn Fn(&TurnContext, &str) -> Result<Call<Box<RawValue>>, ToolError> + Send + Sync>;
+    Arc<dyn Fn(&CallContext, &str) -> Result<Call<Box<RawValue>>, ToolError> + Send + Sync>;
 
 /// Finds the handler's input in the tool's arguments.
 type InputOf = fn(&str) -> Result<&str, String>;
@@ -93,7 +93,7 @@ impl Tool {
             let wrapped = schema::object([("value", Value::clone(&own.json))]);
             (Schema::new(wrapped), |arguments| schema::field(arguments, "value"))
         };
-        let call = move |cx: &TurnContext, arguments: &str| {
+        let call = move |cx: &CallContext, arguments: &str| {
             let input = parse(input(arguments).map_err(ToolError::invalid_input)?)?;
             Ok(invoke(cx, target(cx, &input), &input))
         };
@@ -113,7 +113,7 @@ impl Tool {
             let traits = &tool.traits;
             let has_settings = traits.gate != Gate::Never
                 || traits.timeout.is_some()
-                || traits.background | traits.ends_turn | traits.inspected
+                || traits.background | traits.is_task | traits.ends_turn | traits.inspected
                 || !tool.after.is_empty();
             let name = tool.name.clone();
             if has_settings || !matches!(tool.body, Body::Handler(_)) {
@@ -136,7 +136,7 @@ impl Tool {
             ("handler", json!({ "type": "string", "enum": Vec::from_iter(by_name.keys()) })),
             ("input", json!({ "anyOf": Vec::from_iter(inputs) })),
         ]);
-        let call = move |cx: &TurnContext, arguments: &str| {
+        let call = move |cx: &CallContext, arguments: &str| {
             let field = |name| schema::field(arguments, name).map_err(ToolError::invalid_input);
             match by_name.get(&parse::<String>(field("handler")?)?) {
                 Some(tool) => tool.invoke(cx, field("input")?),
@@ -149,7 +149,7 @@ impl Tool {
         }
     }
 
-    fn invoke(&self, cx: &TurnContext, arguments: &str) -> Result<Call<Box<RawValue>>, ToolError> {
+    fn invoke(&self, cx: &CallContext, arguments: &str) -> Result<Call<Box<RawValue>>, ToolError> {
         let Body::Handler(invoke) = &self.body else { return Err(ToolError::removed()) };
         self.validate(arguments)?;
         self.runs.fetch_add(1, Relaxed);
@@ -157,9 +157,24 @@ impl Tool {
     }
 }
 
+fn checked(cx: &CallContext, json: &RawValue) -> Result<Output, ToolError> {
+    let schema = cx.role.tools.get(&cx.running().call.name).and_then(|tool| tool.output.as_ref());
+    schema.map_or(Ok(()), |schema| schema.check(json.get())).map_err(|why| {
+        ToolError::new(
+            "invalid_output",
+            format!("The tool did its work, but its output is not as it says: {why}"),
+        )
+    })?;
+    Output::from_json(json.get().to_owned())
+}
+
 /// `child` is the invocation that an earlier attempt at the turn had started.
 pub(super) async fn run(cx: &CallContext, child: Option<&InvocationId>) -> ToolResult {
-    let output = |result: Result<Box<RawValue>, Error>| Output::from_json(result?.get().to_owned());
+    let is_task = cx.running().traits.is_task;
+    let output = |result: Result<Box<RawValue>, Error>| match is_task {
+        true => task::settle(cx, &result?),
+        false => checked(cx, &result?),
+    };
     if let Some(child) = child {
         let result = async {
             match cx.attach(child).await {
@@ -175,6 +190,9 @@ pub(super) async fn run(cx: &CallContext, child: Option<&InvocationId>) -> ToolR
     let Some(tool) = cx.role.tools.get(&cx.running().call.name) else {
         return ToolResult::removed();
     };
+    if is_task && let Err(error) = task::take_slice(cx).await {
+        return error.into();
+    }
     log_start(cx, None).await;
     let arguments = cx.running().arguments();
     let invoked =
@@ -182,7 +200,10 @@ pub(super) async fn run(cx: &CallContext, child: Option<&InvocationId>) -> ToolR
     let mut call =
         match invoked.unwrap_or_else(|panic| Err(Error::from_panic("the tool", &*panic).into())) {
             Ok(call) => call,
-            Err(error) => return error.into(),
+            Err(error) => {
+                task::give_back(cx, Spent::default());
+                return error.into();
+            }
         };
     let child = call.id().await.ok();
     log_start(cx, child.clone()).await;

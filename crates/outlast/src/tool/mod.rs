@@ -7,6 +7,7 @@ mod handler;
 mod large;
 mod result;
 mod step;
+mod task;
 
 use std::{
     sync::{Arc, OnceLock, atomic::AtomicUsize},
@@ -19,13 +20,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-pub use self::result::{Output, Problem, ToolError};
 pub(crate) use self::{
     call::{Resumed, RunningCall, run_call},
     handler::{Invoke, invoke},
     large::Sizes,
     result::{ToolResult, clip},
     step::{Claim, take_claim},
+};
+pub use self::{
+    result::{Output, Problem, ToolError},
+    task::TaskReport,
 };
 use crate::{
     Agent, CallContext, ToolContext, TurnContext, Verdict,
@@ -71,6 +75,8 @@ pub struct Tool {
     name: String,
     description: String,
     pub(crate) schema: Schema,
+    /// What another handler has said that it returns.
+    pub(crate) output: Option<Schema>,
     pub(crate) traits: Traits,
     pub(crate) body: Body,
     retry: Retry,
@@ -123,6 +129,9 @@ pub(crate) struct Traits {
     /// Its output is never shown as a preview.
     #[serde(skip_serializing_if = "is_default")]
     pub shown_whole: bool,
+    /// It spends a slice of the budget elsewhere.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_task: bool,
     /// It calls the other tools, on the model's behalf.
     #[serde(skip_serializing_if = "is_default")]
     pub runs_code: bool,
@@ -233,6 +242,7 @@ impl Tool {
             name: name.into(),
             description: description.into(),
             schema,
+            output: None,
             traits: Traits { kind, timeout, ..Traits::default() },
             body,
             retry: Retry::attempts(1),

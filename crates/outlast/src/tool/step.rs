@@ -13,7 +13,7 @@ use outlast_engine::{Error, Result, SideStore};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Body, Kind, RunningCall, Tool, ToolError, ToolResult, call::conclude};
-use crate::{CallContext, ToolContext};
+use crate::{CallContext, ToolContext, millis};
 
 /// Where a claim is kept, and its name.
 pub(crate) type Claim = (SideStore, String);
@@ -28,9 +28,18 @@ pub(super) async fn run(cx: &CallContext) -> ToolResult {
     let (claim, conclude) = (needs_claim.then(|| cx.claim(&running.call)), conclude(cx));
     let step = cx.step(format!("tool {name}"), async move {
         let start = clock.now();
-        Ok(conclude(start, attempt(tool, for_step, &running, claim).await).await)
+        Ok((
+            conclude(start, attempt(tool, for_step, &running, claim).await).await,
+            millis(clock.now()),
+        ))
     });
-    step.await.unwrap_or_else(|error| broke_off(kind, "tool_failed", error.message()))
+    match step.await {
+        Ok((result, at)) => {
+            *cx.running().finished_at.lock() = Some(at);
+            result
+        }
+        Err(error) => broke_off(kind, "tool_failed", error.message()),
+    }
 }
 
 /// `tool` is absent if this program no longer has it.

@@ -57,7 +57,7 @@ impl Host for Alone<'_> {
             reason = &mut self.interrupt => self.mail.interrupt = Some(reason),
             Steer { message: text, data } = self.steers.select_next_some() => {
                 self.last_message += 1;
-                let input = Input { number: self.last_message, text, files: Vec::new(), data, delivery: Delivery::Steer };
+                let input = Box::new(Input { data, ..Input::new(self.last_message, text, Delivery::Steer) });
                 self.mail.messages.extend([Record::Message(input), Record::Steered { queued: 0 }]);
             }
             () = pending().fuse() => {}

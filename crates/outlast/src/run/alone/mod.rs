@@ -186,6 +186,7 @@ impl<'a> Run<'a> {
             agent.0.check_prices()?;
         }
 
+        let is_sub_agent = above.is_some();
         let role = Role::record(&ctx, &agent).await?;
         let id = above.as_ref().map_or(&role.settings.fresh_id, |above| &above.cx.turn_id).clone();
         let (recalled, kept_blobs) = keeping.load(&ctx, &role.settings.fresh_id).await?;
@@ -196,11 +197,9 @@ impl<'a> Run<'a> {
         (host.last_message, host.is_kept) =
             (recalled.progress.last_message + 1, keeping.is_somewhere());
         let input = Input {
-            number: host.last_message,
-            text: ask.message,
             files,
             data: ask.data,
-            delivery: Delivery::Turn,
+            ..Input::new(host.last_message, ask.message, Delivery::Turn)
         };
         let mut turn = Turn::new(
             &ctx,
@@ -208,13 +207,30 @@ impl<'a> Run<'a> {
             Start { role, recalled, cancelled, data, blobs: blobs.clone(), above },
         );
         turn.begin(id);
-        turn.open(Mail { messages: vec![Record::Message(input)], ..Mail::default() });
+        turn.open(Mail { messages: vec![Record::Message(Box::new(input))], ..Mail::default() });
         let ending = turn.run().await.expect("this host never asks to roll over");
         let outcome = turn.end(ending).await;
 
         let (host, recalled) = turn.into_parts();
         keeping.save(&ctx, Conversation::of(host.records, Some(blobs)), &recalled).await?;
         match &outcome.ending {
+            // Its parent would otherwise take it that nothing was done.
+            Ending::Failed { error, code }
+                if is_sub_agent && !recalled.progress.called.is_empty() =>
+            {
+                let calls = recalled
+                    .progress
+                    .called
+                    .iter()
+                    .map(|(name, times)| format!("{times} x {name}"));
+                Err(Error::new(
+                    *code,
+                    format!(
+                        "{error}\nCalls that it had made: {}.",
+                        Vec::from_iter(calls).join(", ")
+                    ),
+                ))
+            }
             Ending::Failed { error, code } => Err(Error::new(*code, error)),
             Ending::Interrupted { response: None, .. } => Err(Error::cancelled()),
             _ => Ok(outcome),

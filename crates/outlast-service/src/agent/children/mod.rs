@@ -1,0 +1,121 @@
+//! Sub-agents: ordinary agents that another has created, and that work for it alone.
+
+mod inheritance;
+mod tasks;
+
+use outlast::{
+    App, Context, Error, KeyedHandler, Result, TurnId,
+    session::{Topic, publish},
+};
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::{
+    inheritance::ChildSpec,
+    tasks::{RUN_TASK, Running, Task, Whom, stop_tasks},
+};
+use super::{
+    Shared, at_most, changing, check_not_retired, check_turn,
+    identity::{DISMISS, Identity},
+    internal,
+    profile::Config,
+    reading,
+};
+use crate::stored;
+
+/// Its sub-agents, in the order in which it created them.
+pub const CHILDREN: KeyedHandler<(), Vec<Child>> = reading("children");
+/// Retires one. False if it has no such child.
+pub const DELETE_CHILD: KeyedHandler<DeleteChild, bool> = changing("deleteChild");
+const ADOPT: KeyedHandler<(Identity, Config), ()> = internal("adopt");
+
+const KEY: &str = "children";
+const MAX_CHILDREN: usize = 1_000;
+
+/// A sub-agent.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[expect(missing_docs, reason = "the names say it")]
+pub struct Child {
+    pub agent_id: String,
+    pub name: String,
+    pub parent_agent_id: String,
+}
+
+/// The input of [`DELETE_CHILD`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DeleteChild {
+    /// Which one.
+    pub agent_id: String,
+    /// The turn that asks, if one does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turn_id: Option<TurnId>,
+}
+
+pub(super) fn bind(app: App<Shared>) -> App<Shared> {
+    tasks::bind(app)
+        .bind(CHILDREN, async |ctx, _, ()| load(&ctx).await)
+        .bind(DELETE_CHILD, delete)
+        .bind(ADOPT, adopt)
+}
+
+async fn load(ctx: &Context) -> Result<Vec<Child>> {
+    stored::load(ctx, KEY).await
+}
+
+async fn create(ctx: &Context, id: &str, identity: Identity, config: Config) -> Result<()> {
+    let mut children = load(ctx).await?;
+    at_most(children.len() + 1, MAX_CHILDREN, "sub-agents")?;
+    children.push(Child {
+        agent_id: id.into(),
+        name: identity.metadata.name.clone(),
+        parent_agent_id: ctx.key().into(),
+    });
+    ctx.call(ADOPT.key(id), &(identity, config)).await?;
+    stored::save(ctx, KEY, &children);
+    publish(ctx, Topic::Profile).await
+}
+
+async fn adopt(ctx: Context, _: Shared, (identity, config): (Identity, Config)) -> Result<()> {
+    check_not_retired(&ctx).await?;
+    if Identity::find(&ctx).await?.is_some() {
+        return Err(Error::new(409, "there is an agent with that id already"));
+    }
+    config.save(&ctx);
+    identity.create(&ctx);
+    publish(&ctx, Topic::Profile).await
+}
+
+async fn delete(
+    ctx: Context,
+    shared: Shared,
+    DeleteChild { agent_id, turn_id }: DeleteChild,
+) -> Result<bool> {
+    let ctx = &ctx.shielded();
+    match turn_id {
+        Some(turn) => drop(
+            shared
+                .session
+                .control(ctx, async |it| check_turn(it, &turn, "deleteSubAgent").await)
+                .await?,
+        ),
+        None => check_not_retired(ctx).await?,
+    }
+    let mut children = load(ctx).await?;
+    let Some(place) = children.iter().position(|child| child.agent_id == agent_id) else {
+        return Ok(false);
+    };
+    ctx.call(DISMISS.key(children.remove(place).agent_id), &()).await?;
+    stored::save(ctx, KEY, &children);
+    publish(ctx, Topic::Profile).await.map(|()| true)
+}
+
+pub(super) async fn dismiss_all(ctx: &Context) -> Result<()> {
+    let children = load(ctx).await?;
+    futures::future::try_join_all(
+        children.into_iter().map(|it| ctx.call(DISMISS.key(it.agent_id), &())),
+    )
+    .await?;
+    ctx.clear(KEY);
+    Ok(())
+}

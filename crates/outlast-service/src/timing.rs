@@ -1,0 +1,114 @@
+//! When something is due: once, on an interval, or by the calendar.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use croner::Cron;
+use jiff::{Timestamp, tz::TimeZone};
+use outlast::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+const LONGEST_SECONDS: u64 = 365 * 24 * 60 * 60;
+const MAX_TEXT_BYTES: usize = 256;
+
+/// When it is first due. Exactly one of these is given, or none with a `cron`.
+pub(crate) struct Start<'a> {
+    pub delay_seconds: Option<u64>,
+    pub at: Option<&'a str>,
+}
+
+/// How it repeats, if it does.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Repeat {
+    /// In real time, counted from each firing.
+    pub repeat_every_seconds: Option<u64>,
+    /// By the wall clock, in five fields.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cron: Option<String>,
+    /// The zone of that clock. The default is UTC.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_zone: Option<String>,
+}
+
+impl Repeat {
+    /// The first time, in milliseconds since 1970. It is an error if the two make no sense together.
+    pub(crate) fn first(&self, start: Start<'_>, now: SystemTime) -> Result<u64> {
+        for (field, seconds) in [
+            ("delaySeconds", start.delay_seconds),
+            ("repeatEverySeconds", self.repeat_every_seconds),
+        ] {
+            if seconds.is_some_and(|seconds| !(1..=LONGEST_SECONDS).contains(&seconds)) {
+                return Err(Error::bad_request(format!(
+                    "`{field}` must be from 1 to {LONGEST_SECONDS}"
+                )));
+            }
+        }
+        let first = match (start.delay_seconds, start.at, &self.cron) {
+            (Some(seconds), None, None) => Some(millis(now + Duration::from_secs(seconds))),
+            (None, Some(at), None) => Some(self.read_time(at, now)?),
+            (None, None, Some(_)) if self.repeat_every_seconds.is_none() => self.next(now)?,
+            _ => {
+                let rule = "give exactly one of `delaySeconds`, `at` and `cron`, and no `repeatEverySeconds` with `cron`";
+                return Err(Error::bad_request(rule));
+            }
+        };
+        self.zone()?;
+        first.ok_or_else(|| Error::bad_request("`cron` names no time that will come"))
+    }
+
+    /// The first time after `now`. So firings that were missed come to one.
+    pub(crate) fn next(&self, now: SystemTime) -> Result<Option<u64>> {
+        let Some(cron) = &self.cron else {
+            return Ok(self
+                .repeat_every_seconds
+                .map(|seconds| millis(now + Duration::from_secs(seconds))));
+        };
+        let wrong = |why| Error::bad_request(format!("`cron` cannot be {cron:.100?}: {why}"));
+        let is_usual = cron.len() <= MAX_TEXT_BYTES
+            && (cron.trim().starts_with('@') || cron.split_whitespace().count() == 5);
+        if !is_usual {
+            return Err(wrong("it has five fields: minute, hour, day, month and weekday".into()));
+        }
+        let cron: Cron = cron.trim().parse().map_err(|error| wrong(format!("{error}")))?;
+        let now =
+            Timestamp::from_second((millis(now) / 1000) as i64)?.to_zoned_datetime(self.zone()?);
+        Ok(cron
+            .find_next_occurrence(&now, false)
+            .ok()
+            .map(|next| next.timestamp().as_millisecond() as u64))
+    }
+
+    fn zone(&self) -> Result<TimeZone> {
+        let name = self.time_zone.as_deref().unwrap_or("UTC");
+        TimeZone::get(name.trim()).map_err(|_| {
+            Error::bad_request(format!(
+                "`timeZone` cannot be {name:.100?}; write it like Europe/Berlin"
+            ))
+        })
+    }
+
+    /// With an offset, or else by the wall clock of its zone.
+    fn read_time(&self, at: &str, now: SystemTime) -> Result<u64> {
+        let wrong = |why| Error::bad_request(format!("`at` cannot be {at:.100?}: {why}"));
+        let time = match at.trim().parse::<Timestamp>() {
+            Ok(time) => time,
+            Err(_) => {
+                let local = at
+                    .trim()
+                    .parse()
+                    .map_err(|_| wrong("write it like 2030-01-31T09:00:00+01:00"))?;
+                self.zone()?.to_timestamp(local)?
+            }
+        };
+        let at = u64::try_from(time.as_millisecond()).unwrap_or(0);
+        if at > millis(now) { Ok(at) } else { Err(wrong("that has passed")) }
+    }
+}
+
+pub(crate) fn millis(time: SystemTime) -> u64 {
+    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64
+}
+
+pub(crate) fn iso(millis: u64) -> String {
+    Timestamp::from_millisecond(millis as i64).unwrap_or(Timestamp::MAX).to_string()
+}

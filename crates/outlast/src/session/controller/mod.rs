@@ -1,0 +1,168 @@
+//! The controller: which turn is running, and what waits for it.
+//!
+//! A message stays here until the turn says that it is in the log; a signal only wakes the turn to
+//! come and collect. So a turn can die at any point and nothing is lost. Each handler ends in one
+//! write, so one that is killed has either happened or not.
+
+mod requests;
+mod turns;
+
+use outlast_engine::{Context, InvocationId, Result};
+use serde::{Deserialize, Serialize};
+
+pub(super) use self::turns::{
+    Answering, Collect, Envelope, Lost, Report, Watched, answer, check_turn, collect, on_turn_end,
+    on_turn_lost, watch_turn,
+};
+use super::{Delivery, Format, Kept, Session, Status, approvals};
+use crate::{
+    Decision, TurnId,
+    log::{Input, Record},
+};
+
+const STATE: &str = "controller";
+
+/// One agent's controller, within one of its exclusive handlers. See [`Kept::control`].
+pub struct Controller {
+    pub(super) session: Kept,
+    pub(super) ctx: Context,
+    pub(super) state: State,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct State {
+    format: Format,
+    last_message: u64,
+    pub turn: Option<Active>,
+    queue: Vec<Input>,
+    /// The awakeables that wait for the end of the turn that takes a message, by its number.
+    waiters: Vec<(u64, String)>,
+    /// Several watchers may report one loss.
+    last_lost: Option<InvocationId>,
+    is_retired: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Active {
+    id: TurnId,
+    /// The one that runs the turn now. No other is listened to.
+    pub invocation: InvocationId,
+    mail: Vec<Parcel>,
+    interrupt: Option<String>,
+    steers: u32,
+    /// The source and id of each delivery that has opened or steered it.
+    delivered: Vec<(String, String)>,
+    /// The ids of the approvals that wait, oldest first.
+    pub approvals: Vec<String>,
+    /// Those that have been decided, until the turn has logged that.
+    pub decisions: Vec<(String, Decision)>,
+    /// The signal that the turn waits on. One sent before a turn has started would be lost.
+    wake: Option<String>,
+    continuations: u32,
+    /// The turn was lost, and `invocation` is only there to close its log.
+    closing: bool,
+}
+
+/// Messages that are logged together: those that open a turn, or a steer and the queue before it.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Parcel(Vec<Input>);
+
+impl Kept {
+    /// Loads the controller, lets `transition` act on it, and stores it if that succeeds.
+    ///
+    /// Call it from an exclusive handler of the controller's object. This is how a handler of your
+    /// own starts, steers or ends a turn.
+    pub async fn control<T>(
+        &self,
+        ctx: &Context,
+        transition: impl AsyncFnOnce(&mut Controller) -> Result<T>,
+    ) -> Result<T> {
+        // A cancellation that came between starting a turn and storing that would orphan the turn.
+        let ctx = ctx.shielded();
+        let mut controller =
+            Controller { session: self.clone(), ctx: ctx.clone(), state: load(&ctx).await? };
+        let before = controller.status();
+        let result = transition(&mut controller).await?;
+        let after = controller.status();
+        if controller.state.last_message > 0 || after.is_retired {
+            ctx.set(STATE, &controller.state);
+        }
+        if before != after {
+            approvals::note_changes(&ctx, &before.approval_ids, &after.approval_ids).await?;
+            self.keeper.changed(&ctx, &before, &after).await?;
+        }
+        Ok(result)
+    }
+}
+
+impl Session {
+    /// The agent's status, from any handler of the controller's object.
+    pub async fn read_status(self, ctx: &Context) -> Result<Status> {
+        Ok(load(ctx).await?.status())
+    }
+}
+
+async fn load(ctx: &Context) -> Result<State> {
+    Ok(ctx.get(STATE).await?.unwrap_or_default())
+}
+
+impl State {
+    fn status(&self) -> Status {
+        let turn = self.turn.as_ref();
+        Status {
+            turn_id: turn.map(|turn| turn.id.clone()),
+            is_live: turn.is_some_and(Active::is_live),
+            approval_ids: turn.map(|turn| turn.approvals.clone()).unwrap_or_default(),
+            is_retired: self.is_retired,
+        }
+    }
+}
+
+impl Controller {
+    /// What the agent is doing.
+    pub fn status(&self) -> Status {
+        self.state.status()
+    }
+
+    /// Changes the running turn's mail, and wakes it if it is listening.
+    pub(super) fn wake(&mut self, change: impl FnOnce(&mut Active)) {
+        let Some(turn) = &mut self.state.turn else { return };
+        change(turn);
+        if let Some(signal) = turn.wake.take() {
+            self.ctx.send_signal(&turn.invocation, signal, &());
+        }
+    }
+}
+
+impl Active {
+    /// Whether it takes steers and decisions.
+    pub fn is_live(&self) -> bool {
+        self.interrupt.is_none() && !self.closing
+    }
+
+    fn post(&mut self, messages: Vec<Input>) {
+        self.delivered.extend(messages.iter().filter_map(Input::delivery_key));
+        self.mail.push(Parcel(messages));
+    }
+}
+
+impl Parcel {
+    pub fn bytes(&self) -> usize {
+        self.0.iter().map(|input| input.text.len()).sum()
+    }
+
+    pub fn last_number(&self) -> u64 {
+        self.0.last().map_or(0, |input| input.number)
+    }
+
+    /// The records for those of its messages that come after number `logged`.
+    pub fn into_records(self, logged: u64) -> Vec<Record> {
+        let inputs = Vec::from_iter(self.0.into_iter().filter(|input| input.number > logged));
+        let queued = inputs.iter().filter(|input| input.delivery == Delivery::Queued).count();
+        let marker = match inputs.last().map(|input| input.delivery) {
+            Some(Delivery::Steer) => Some(Record::Steered { queued }),
+            _ => (queued > 0).then_some(Record::Dispatched { queued }),
+        };
+        inputs.into_iter().map(|input| Record::Message(Box::new(input))).chain(marker).collect()
+    }
+}
