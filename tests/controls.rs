@@ -33,7 +33,7 @@ async fn queued_messages_open_one_next_turn(backend: Backend) {
     let turn = world.ask("One").await["turnId"].clone();
     let first = world.model.next().await;
     world.ask("Two").await;
-    let queued = json!({ "decision": "queue", "turnId": null, "activeTurnId": turn, "stats": { "pendingMessages": 2 } });
+    let queued = json!({ "decision": "queue", "turnId": null, "activeTurnId": turn, "messageId": 3, "stats": { "pendingMessages": 2 } });
     assert_eq!(world.ask("Three").await, queued);
     first.say("First.");
     world.model.next().await.say("Second.");

@@ -27,6 +27,7 @@ mod housekeeping;
 mod interop;
 mod lessons;
 mod library;
+mod live;
 mod mcp;
 mod models;
 mod restate;

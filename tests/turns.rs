@@ -58,7 +58,16 @@ async fn a_turn_with_a_tool_leaves_the_documented_entries(backend: Backend) {
         thinking,
         json!({ "role": "assistant", "text": "Mild.", "turnId": turn, "status": "completed", "usage": usage }),
     ];
-    assert_eq!(world.history().await, expected);
+    let mut history = world.history().await;
+    assert_eq!(
+        (history[3]["model"].take(), history[3]["usage"]["input"].take()),
+        (json!("openai-compatible:scripted"), json!(10))
+    );
+    assert_contains(history[4]["calls"][0]["output"].take(), "Berlin");
+    assert!(history[4]["calls"][0]["finishedAt"].take().is_u64());
+    history[3].as_object_mut().unwrap().retain(|name, _| name != "model" && name != "usage");
+    history[4]["calls"][0].as_object_mut().unwrap().retain(|_, value| !value.is_null());
+    assert_eq!(history, expected);
 
     world.ask("And tomorrow?").await;
     let roles = Vec::from_iter(
@@ -304,10 +313,11 @@ async fn history_pages_have_no_gaps(backend: Backend) {
     for from in 1..=20 {
         let [first, second] = [from, from + 1]
             .map(|sequence| json!({ "sequence": sequence, "entry": whole[sequence - 1] }));
-        assert_eq!(
-            page(json!({ "fromSequence": from, "limit": 2 })).await,
-            json!({ "entries": [first, second], "nextSequence": from + 2 })
-        );
+        let mut page = page(json!({ "fromSequence": from, "limit": 2 })).await;
+        for numbered in page["entries"].as_array_mut().unwrap() {
+            assert!(numbered.as_object_mut().unwrap().shift_remove("at").unwrap().is_u64());
+        }
+        assert_eq!(page, json!({ "entries": [first, second], "nextSequence": from + 2 }));
     }
 }
 
@@ -315,10 +325,11 @@ async fn the_event_stream_resumes_by_cursor(backend: Backend) {
     let world = World::start(backend).await;
     let read_until_answer = async |request: reqwest::RequestBuilder| {
         let (mut response, mut text) = (request.send().await.unwrap(), String::new());
-        while !(text.contains("Hi.") && text.ends_with("\n\n")) {
+        while !(text.contains("assistant") && text.ends_with("\n\n")) {
             text += str::from_utf8(&response.chunk().await.unwrap().unwrap()).unwrap();
         }
-        Vec::from_iter(text.lines().filter_map(|line| line.strip_prefix("id: ")).map(str::to_owned))
+        let ids = text.lines().filter_map(|line| line.strip_prefix("id: "));
+        Vec::from_iter(ids.filter(|id| !id.contains('.')).map(str::to_owned))
     };
     let events = |query: &str| http().get(format!("{}/api/agent/a/events{query}", world.api));
 

@@ -310,7 +310,8 @@ async fn a_gate_does_not_round_a_large_integer() {
             .await;
         results.push(model.last_request().results()[0].to_owned());
     }
-    assert_eq!(results[0], results[1]);
+    assert_eq!(results[0], "100000000000000000001");
+    crate::support::assert_contains(&results[1], "too many digits to be shown exactly");
 }
 
 #[tokio::test]

@@ -68,6 +68,13 @@ impl Context {
     }
 }
 
+impl Client {
+    /// The part of a Restate app's side store that belongs to `owner`, from outside any handler.
+    pub fn side_store(&self, owner: impl Into<String>) -> SideStore {
+        SideStore { shelves: Arc::new(self.clone()), owner: owner.into() }
+    }
+}
+
 /// How an engine reaches the values. Every operation is safe to repeat.
 #[async_trait]
 pub(crate) trait Shelves: Send + Sync {

@@ -58,7 +58,11 @@ impl Service {
         let listener = Listener::bind("address with --listen", settings.listen())?;
         let app = triggers::bind(index::bind(agent::app(workshop.clone()))).merge(own);
         let engine = app.start(engine(settings, token.clone())).await?;
-        let api = listener.serve(api::router(engine.client(), access, token.is_some()));
+        let api = listener.serve(api::router(
+            &workshop.live.watch(AGENT, engine.client()),
+            access,
+            token.is_some(),
+        ));
         Ok(Self { engine, api, workshop })
     }
 

@@ -220,6 +220,11 @@ impl Settings {
         self.max_sub_agent_depth.unwrap_or(3)
     }
 
+    /// Where the other replicas reach this one's `/api`.
+    pub(crate) fn replica_url(&self) -> String {
+        variable("OUTLAST_REPLICA_URL").unwrap_or_else(|| format!("http://{}", self.listen()))
+    }
+
     /// What links to the service's pages start with.
     pub(crate) fn site(&self) -> String {
         self.public_url

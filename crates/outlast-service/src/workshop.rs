@@ -5,6 +5,7 @@ use std::time::Duration;
 use outlast::{
     Agent, AgentBuilder, Context, Error, HandlerInfo, Result, Tool, Toolset,
     discovery::Discovery,
+    live::Live,
     mcp::Mcp,
     sandbox::{self, Sandboxes},
     skills::Folder,
@@ -38,6 +39,7 @@ pub(crate) struct Workshop {
     pub models: Models,
     pub sandboxes: Sandboxes,
     pub mcp: Mcp,
+    pub live: Live,
     settings: Settings,
     tools: Vec<Tool>,
     skills: Option<Folder>,
@@ -56,6 +58,11 @@ impl Workshop {
             models: Models::new(settings)?,
             sandboxes: crate::sandbox::sandboxes(settings).await?,
             mcp: crate::mcp::servers(settings)?,
+            live: match settings.restate {
+                None => Live::new(),
+                Some(_) => Live::on_replica(&settings.replica_url(), crate::settings::token())
+                    .map_err(|error| error.context("OUTLAST_REPLICA_URL"))?,
+            },
             settings: settings.clone(),
             tools: tools::built_in(settings)?.into_iter().chain(own_tools).collect(),
             skills: settings.skills.as_ref().map(Folder::open).transpose()?,
@@ -94,7 +101,7 @@ impl Workshop {
         let instructions =
             [&self.settings.instructions, &config.instructions].into_iter().flatten();
         let instructions = Vec::from_iter(instructions.map(String::as_str)).join("\n\n");
-        let agent = self.models.for_turn(config)?.budget(budget);
+        let agent = self.models.for_turn(config)?.budget(budget).live(&self.live);
         let agent = agent.instructions(format!("{INSTRUCTIONS}\n\n{instructions}").trim_end());
         let agent = self.equip(self.introduce(agent, brief), brief);
 

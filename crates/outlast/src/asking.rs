@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Agent,
+    live::Writer,
     model::{
         Draft, Finish, Message, Model, ModelError, Options, Reply, Request, ToolSpec, Usage,
         load_files,
@@ -81,6 +82,10 @@ impl Models {
         Self { trace: trace.map(|trace| (trace, step)), ..self }
     }
 
+    pub fn shown_by(self, writer: Option<Writer>) -> Self {
+        Self { draft: Draft::shown_by(writer), ..self }
+    }
+
     pub fn context_window(&self) -> Option<u64> {
         self.models[0].context_window()
     }
@@ -97,6 +102,7 @@ impl Models {
             place: &self.place,
         };
         let (start, mut current) = (self.clock.now(), &self.models[0]);
+        self.draft.restart();
         let asking = async {
             load_files(messages, &self.store).await?;
             self.ask_each(request, &mut current).await
@@ -134,9 +140,11 @@ impl Models {
     }
 
     async fn attempt(&self, model: &dyn Model, request: Request<'_>) -> Result<Reply, ModelError> {
-        self.draft.take();
         let start = self.clock.now();
         let reply = model.reply(request, &self.draft).await;
+        if reply.is_err() {
+            self.draft.restart();
+        }
         self.settle(model, request, start, reply)
     }
 

@@ -43,6 +43,7 @@ mod delegation;
 pub mod discovery;
 mod events;
 mod hooks;
+pub mod live;
 mod log;
 #[cfg(feature = "mcp")]
 pub mod mcp;

@@ -16,7 +16,7 @@ use crate::{
     compaction::Compaction,
     model::{File, Message, Reply, Usage},
     session::{Attached, CallReport, DelegatedBy, Delivered, Delivery},
-    tool::ToolResult,
+    tool::{ToolResult, clip},
 };
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -150,6 +150,9 @@ pub(crate) enum Record {
     Ended {
         ending: Ending,
         usage: Usage,
+        /// That of its last word.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reasoning: Option<String>,
     },
 }
 
@@ -239,6 +242,17 @@ pub(crate) struct Replied {
     pub at: SystemTime,
     pub reply: Reply,
     pub judgement: Judgement,
+    /// Hooks have passed what it says, but not its reasoning.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_reviewed: bool,
+}
+
+impl Replied {
+    /// As much of its reasoning as clients are shown.
+    pub fn reasoning(&self) -> Option<String> {
+        let reasoning = self.reply.reasoning.trim();
+        (!reasoning.is_empty() && !self.is_reviewed).then(|| clip(reasoning.to_owned(), 32_000))
+    }
 }
 
 /// What the turn made of a reply.
@@ -257,6 +271,8 @@ pub(crate) enum Judgement {
     Early,
     /// Something arrived that it had not seen.
     Outdated,
+    /// The turn was ended while clients were reading it.
+    CutShort,
     /// It has more calls than the budget has left.
     OverBudget,
     /// It could not be used, and the model is told why.

@@ -11,6 +11,7 @@ use crate::{
     Ask, Budget, Run, RunsAgents, Tool, Toolset, TurnContext,
     compaction::Window,
     hooks::{Hook, Hooks},
+    live::Live,
     model::{IntoModel, Model, Options, Price},
     output::Expected,
     search::search_tool,
@@ -44,6 +45,7 @@ pub(crate) struct Definition {
     pub options: Options,
     pub prices: BTreeMap<String, Price>,
     pub tracing: Tracing,
+    pub live: Option<Live>,
     pub instructions: String,
     pub instructions_with: Option<Hook<TurnContext, (), String>>,
     pub budget: Budget,
@@ -103,6 +105,7 @@ impl Agent {
         let (ours, theirs) = (&*self.0, &*target.0);
         Definition {
             budget: ours.budget,
+            live: ours.live.clone(),
             expected: ours.expected.clone(),
             hooks: ours.hooks.around(&theirs.hooks),
             skills: ours.skills.with(&theirs.skills),

@@ -32,6 +32,8 @@ pub use self::{
     usage::{Price, Usage},
 };
 
+use crate::live::{Part, Writer};
+
 /// What a role, an id or a name adds to a message.
 const FRAMING_TOKENS: u64 = 8;
 
@@ -370,23 +372,47 @@ pub enum Finish {
     Stopped,
 }
 
-/// A reply so far. It is what is kept if the call is stopped.
+/// A reply so far. It is what [clients see](crate::live), and what is kept if the call is stopped.
 #[derive(Default)]
-pub struct Draft(Mutex<Reply>);
+pub struct Draft(Mutex<(Reply, Option<Writer>)>);
 
 impl Draft {
+    pub(crate) fn shown_by(writer: Option<Writer>) -> Self {
+        Self(Mutex::new((Reply::default(), writer)))
+    }
+
     /// Adds the next piece of the text.
     pub fn write(&self, text: &str) {
-        self.0.lock().text.push_str(text);
+        let (reply, writer) = &mut *self.0.lock();
+        reply.text.push_str(text);
+        writer.iter_mut().for_each(|writer| writer.add(Part::Text, text));
     }
 
     /// Adds the next piece of the reasoning.
     pub fn think(&self, reasoning: &str) {
-        self.0.lock().reasoning.push_str(reasoning);
+        let (reply, writer) = &mut *self.0.lock();
+        reply.reasoning.push_str(reasoning);
+        writer.iter_mut().for_each(|writer| writer.add(Part::Reasoning, reasoning));
     }
 
-    /// What has been added since this was last called.
+    /// Adds the next piece of the arguments of a call, which are counted from 0.
+    pub fn call(&self, call: usize, name: &str, arguments: &str) {
+        if let Some(writer) = &mut self.0.lock().1 {
+            writer.add(Part::Arguments { call, name: name.to_owned() }, arguments);
+        }
+    }
+
+    /// The text and the reasoning that have been added since this was last called.
     pub fn take(&self) -> Reply {
-        std::mem::take(&mut self.0.lock())
+        let mut reply = std::mem::take(&mut self.0.lock().0);
+        reply.split_off_tagged_reasoning();
+        reply
+    }
+
+    /// Withdraws all that has been added.
+    pub(crate) fn restart(&self) {
+        let (reply, writer) = &mut *self.0.lock();
+        *reply = Reply::default();
+        writer.iter_mut().for_each(Writer::restart);
     }
 }

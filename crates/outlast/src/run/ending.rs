@@ -105,7 +105,11 @@ impl<H: Host> Turn<H> {
 
     pub async fn end(&mut self, ending: Ending) -> Outcome {
         let outcome = self.outcome(ending.clone());
-        self.record(Record::Ended { ending, usage: outcome.usage });
+        self.record(Record::Ended {
+            ending,
+            usage: outcome.usage,
+            reasoning: self.progress.reasoning.clone(),
+        });
         self.flush();
         if self.seat.above.is_some() {
             return outcome;

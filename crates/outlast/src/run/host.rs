@@ -12,6 +12,11 @@ pub(crate) trait Host: Send {
     /// Stores records, all or none.
     fn store(&mut self, records: Vec<Record>);
 
+    /// How many entries the history has, if there is one for clients to follow.
+    fn entries(&self) -> Option<u64> {
+        None
+    }
+
     /// Completes when there may be mail. Messages up to number `logged` are in the log. Dropping
     /// the future loses nothing.
     fn woken(&mut self, logged: u64) -> impl Future<Output = ()> + Send;

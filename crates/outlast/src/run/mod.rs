@@ -20,7 +20,14 @@ mod tasks;
 mod think;
 mod view;
 
-use std::{collections::VecDeque, future::pending, mem, pin::pin, sync::Arc, time::SystemTime};
+use std::{
+    collections::VecDeque,
+    future::pending,
+    mem,
+    pin::pin,
+    sync::{Arc, Once},
+    time::SystemTime,
+};
 
 use futures::{
     FutureExt, StreamExt,
@@ -112,6 +119,8 @@ pub(crate) struct Turn<H> {
     staged: Option<(Reply, SystemTime)>,
     /// The most that `instructions_with` has added to a request.
     extra_tokens: u64,
+    /// Where its drafts are.
+    tell_replicas: Arc<Once>,
     calls: Calls,
     approvals: Approvals,
     cancelled: Fuse<BoxFuture<'static, ()>>,
@@ -148,6 +157,7 @@ impl<H: Host> Turn<H> {
             untold: VecDeque::new(),
             unscreened: Unscreened::default(),
             staged: None,
+            tell_replicas: Arc::new(Once::new()),
             extra_tokens: 0,
             calls: Calls::default(),
             approvals: Approvals::default(),

@@ -45,6 +45,8 @@ pub(crate) struct Progress {
 
     /// The model that gave the last reply.
     pub(super) model: String,
+    /// Its reasoning, if it was the turn's last word.
+    pub(super) reasoning: Option<String>,
     /// The usage of the last reply, if it ran into the output limit.
     pub(super) cut_off: Option<Usage>,
     /// How many replies in a row have been turned down, and what was wrong with the last.
@@ -259,7 +261,11 @@ impl Progress {
         }
     }
 
-    fn apply_reply(&mut self, Replied { step, at, reply, judgement }: &Replied) {
+    fn apply_reply(&mut self, replied: &Replied) {
+        let Replied { step, at, reply, judgement, .. } = replied;
+        self.reasoning = matches!(judgement, Judgement::Answer(_) | Judgement::Summary)
+            .then(|| replied.reasoning())
+            .flatten();
         (self.steps, self.model, self.proposal) = (*step, reply.model.clone(), None);
         (self.overflow, self.has_just_compacted) = (Overflow::None, false);
         self.cut_off = (reply.finish == Finish::Length).then_some(reply.usage);
@@ -292,7 +298,8 @@ impl Progress {
             Judgement::Summary
             | Judgement::NoSummary
             | Judgement::Outdated
-            | Judgement::OverBudget => {}
+            | Judgement::OverBudget
+            | Judgement::CutShort => {}
         }
     }
 

@@ -12,6 +12,7 @@ use crate::{
     compaction::{self, CompactionCause, Summariser},
     conversation::check_messages,
     hooks::consult,
+    live::Writer,
     log::{Judgement, Record, Replied},
     model::{Cause, Finish, Message, ModelError, Options, Reply, estimate_tokens},
 };
@@ -136,8 +137,11 @@ impl<H: Host> Turn<H> {
         instructions: Option<String>,
     ) -> Step<Asked> {
         self.flush();
-        let (role, options, models) =
-            (self.role().clone(), self.options(purpose), self.models(purpose));
+        let (role, options, models) = (
+            self.role().clone(),
+            self.options(purpose),
+            self.models(purpose).shown_by(self.writer()),
+        );
         self.ctx.stoppable_step("model", |stop| async move {
             let settings = &role.settings;
             let parts = [
@@ -157,6 +161,24 @@ impl<H: Host> Turn<H> {
             };
             Ok(models.ask(prompt, &stop).await)
         })
+    }
+
+    fn writer(&self) -> Option<Writer> {
+        let (live, progress) =
+            (self.role().live.as_ref().filter(|_| !self.is_reviewed())?, &self.progress);
+        let place = (progress.id.clone(), progress.steps + 1, self.host.entries()?);
+        Some(live.writer(
+            &self.ctx,
+            place,
+            progress.operations.is_empty(),
+            self.tell_replicas.clone(),
+        ))
+    }
+
+    /// Whether nobody may see what the model writes until the hooks have.
+    fn is_reviewed(&self) -> bool {
+        let hooks = &self.role().hooks;
+        !(hooks.before_calls.is_empty() && hooks.after_run.is_empty())
     }
 
     fn models(&self, purpose: Purpose) -> Models {
@@ -193,13 +215,19 @@ impl<H: Host> Turn<H> {
         at: SystemTime,
         reserved: Option<ReservedStep>,
     ) {
-        let hooks = &self.role().hooks;
-        let is_reviewed = !(hooks.before_calls.is_empty() && hooks.after_run.is_empty());
-        self.staged = (H::KEEPS_LOG && is_reviewed).then(|| (reply.clone(), at));
+        self.staged = (H::KEEPS_LOG && self.is_reviewed()).then(|| (reply.clone(), at));
         let judgement = match self.judge(&mut reply) {
             Ok(answer) => self.review_answer(&mut reply, answer).await,
             Err(calls @ Judgement::Calls { .. }) => {
                 self.review_calls(&mut reply).await.unwrap_or(calls)
+            }
+            // What a person has stopped reading halfway stays on their screen.
+            Err(Judgement::Outdated)
+                if matches!(self.halt, Some(Halt::Interrupted(_) | Halt::Cancelled))
+                    && self.writer().is_some()
+                    && self.progress.operations.is_empty() =>
+            {
+                Judgement::CutShort
             }
             Err(other) => other,
         };
@@ -228,7 +256,13 @@ impl<H: Host> Turn<H> {
 
     pub(super) fn record_reply(&mut self, reply: Reply, at: SystemTime, judgement: Judgement) {
         let step = self.progress.steps + 1;
-        self.record(Record::Replied(Box::new(Replied { step, at, reply, judgement })));
+        self.record(Record::Replied(Box::new(Replied {
+            step,
+            at,
+            reply,
+            judgement,
+            is_reviewed: self.is_reviewed(),
+        })));
     }
 
     /// Whatever the provider objects to is left out from here on, so that the next message works.

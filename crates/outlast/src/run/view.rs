@@ -151,6 +151,7 @@ Record::Ended { ending, .. } => self.end_turn(ending),
             Judgement::Early
             | Judgement::Outdated
             | Judgement::OverBudget
+            | Judgement::CutShort
             | Judgement::NoSummary => {}
         }
     }

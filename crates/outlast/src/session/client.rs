@@ -5,11 +5,13 @@ use std::{pin::pin, time::Duration};
 use futures::{Stream, TryStreamExt, stream};
 use outlast_engine::{Client, Error, Result, Retry};
 
-use super::{Ask, Asked, Entry, Event, Numbered, ReadHistory, Session, TurnStatus, Watch};
+use super::{
+    Ask, Asked, Entry, Event, History, Numbered, ReadHistory, Session, Snapshot, TurnStatus, Watch,
+};
 use crate::TurnId;
 
 /// About a minute, which sees a client through a restart of the server.
-const RECONNECT: Retry =
+pub(crate) const RECONNECT: Retry =
     Retry::attempts(65).first_delay(Duration::from_millis(100)).max_delay(Duration::from_secs(1));
 const WATCH_SECONDS: u64 = 60;
 
@@ -51,22 +53,37 @@ impl Session {
         let pages = stream::try_unfold(
             start,
             move |(client, agent, from_sequence, mut revision)| async move {
-                let read = ReadHistory { from_sequence, limit: 100 };
-                let page = RECONNECT.run(|| client.call(self.history.key(&agent), &read)).await?;
+                let page = self.page_from(&client, &agent, from_sequence).await?;
                 if page.entries.is_empty() {
                     // This revision is from before the read, so whatever came since ends the wait at once.
-                    let watch =
-                        Watch { after_revision: revision, timeout_seconds: Some(WATCH_SECONDS) };
-                    revision = RECONNECT
-                        .run(|| client.call(self.watch.key(&agent), &watch))
-                        .await?
-                        .revision;
+                    revision = self.next_change(&client, &agent, revision).await?.revision;
                 }
                 let entries = stream::iter(page.entries.into_iter().map(Ok));
                 Ok::<_, Error>(Some((entries, (client, agent, page.next_sequence, revision))))
             },
         );
         pages.try_flatten()
+    }
+
+    pub(crate) async fn page_from(
+        self,
+        client: &Client,
+        agent: &str,
+        from_sequence: u64,
+    ) -> Result<History> {
+        let read = ReadHistory { from_sequence, limit: 100 };
+        RECONNECT.run(|| client.call(self.history.key(agent), &read)).await
+    }
+
+    /// It returns after a while even if there has been none.
+    pub(crate) async fn next_change(
+        self,
+        client: &Client,
+        agent: &str,
+        after_revision: u64,
+    ) -> Result<Snapshot> {
+        let watch = Watch { after_revision, timeout_seconds: Some(WATCH_SECONDS) };
+        RECONNECT.run(|| client.call(self.watch.key(agent), &watch)).await
     }
 
     /// Sends a message, and waits for the end of the turn that takes it.

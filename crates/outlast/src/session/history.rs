@@ -11,10 +11,11 @@ use crate::{
     Approval, CompactionCause, Ending, StopCause, TurnId,
     log::{Judgement, Record, Replied},
     millis,
-    model::Usage,
-    tool::{Problem, ToolResult},
+    model::{ToolCall, Usage},
+    tool::{Problem, ToolResult, clip},
 };
 
+const MAX_OUTPUT_CHARS: usize = 2_000;
 const MAX_INPUT_CHARS: usize = 4_000;
 
 /// Which part of the history to read.
@@ -72,7 +73,14 @@ pub enum Entry {
         message_id: Option<u64>,
     },
     /// A turn's last word: its answer, its summary or its error.
-    Assistant { text: String, turn_id: TurnId, status: TurnStatus, usage: Usage },
+    Assistant {
+        text: String,
+        turn_id: TurnId,
+        status: TurnStatus,
+        usage: Usage,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reasoning: Option<String>,
+    },
     /// Anything else.
     Event(Event),
 }
@@ -110,8 +118,21 @@ pub enum Event {
     Progress { turn_id: TurnId, phase: Phase, message: String },
     /// What the model said beside its tool calls.
     Activity { turn_id: TurnId, step: u32, message: String },
-    /// Tool calls started or finished.
-    Tools { turn_id: TurnId, step: u32, phase: ToolPhase, calls: Vec<CallReport> },
+    /// What it had said when the turn was interrupted.
+    Partial { turn_id: TurnId, step: u32, message: String },
+    /// Tool calls started or finished. When the model's own start, the last three are about its reply.
+    Tools {
+        turn_id: TurnId,
+        step: u32,
+        phase: ToolPhase,
+        calls: Vec<CallReport>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        model: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        usage: Option<Usage>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reasoning: Option<String>,
+    },
     /// Something waits for a person.
     ApprovalRequest(Approval),
     /// They decided.
@@ -201,6 +222,9 @@ pub struct CallReport {
     /// When it finishes: how.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<CallStatus>,
+    /// When it succeeds: the first 2,000 characters of its output.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output: Option<String>,
     /// When it fails or is cancelled: why.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Problem>,
@@ -248,7 +272,15 @@ impl CallReport {
         result: &ToolResult,
     ) -> Self {
         let (status, error) = (Some(CallStatus::of(result)), result.problem().map(Problem::brief));
-        Self { id: id.to_owned(), name: name.to_owned(), summary, status, error, ..Self::default() }
+        Self {
+            id: id.to_owned(),
+            name: name.to_owned(),
+            summary,
+            status,
+            error,
+            output: result.output().map(|it| clip(it.text().to_owned(), MAX_OUTPUT_CHARS)),
+            ..Self::default()
+        }
     }
 }
 
@@ -270,8 +302,15 @@ pub(super) fn entries(record: &Record, Cursor { turn, at }: &mut Cursor) -> Vec<
     }
     .max(*at);
     let turn_id = turn.clone();
-    let finished =
-        |turn_id, step, calls| Event::Tools { turn_id, step, phase: ToolPhase::Finished, calls };
+    let tools = |turn_id, step, phase, calls| Event::Tools {
+        turn_id,
+        step,
+        phase,
+        calls,
+        model: None,
+        usage: None,
+        reasoning: None,
+    };
     let event = match record {
         Record::Began { turn: id, .. } => {
             *turn = id.clone();
@@ -321,12 +360,9 @@ pub(super) fn entries(record: &Record, Cursor { turn, at }: &mut Cursor) -> Vec<
             decision: if decision.approved { Resolution::Approved } else { Resolution::Rejected },
             reason: decision.reason.clone(),
         },
-        Record::NestedStarted { step, call } => Event::Tools {
-            turn_id,
-            step: *step,
-            phase: ToolPhase::Started,
-            calls: vec![call.clone()],
-        },
+        Record::NestedStarted { step, call } => {
+            tools(turn_id, *step, ToolPhase::Started, vec![call.clone()])
+        }
         Record::Message(input) => {
             let (text, delegated_by) = (input.text.clone(), input.delegated_by.clone());
             let message = Entry::User {
@@ -348,7 +384,9 @@ pub(super) fn entries(record: &Record, Cursor { turn, at }: &mut Cursor) -> Vec<
         Record::Replied(replied) => {
             return reply_events(replied, turn).into_iter().map(Entry::Event).collect();
         }
-        Record::Ended { ending, usage } => return ending_entries(ending.clone(), *usage, turn),
+        Record::Ended { ending, usage, reasoning } => {
+            return ending_entries(ending.clone(), *usage, reasoning.clone(), turn);
+        }
         Record::Compacted(_) => Event::Progress {
             turn_id,
             phase: Phase::Thinking,
@@ -362,43 +400,46 @@ pub(super) fn entries(record: &Record, Cursor { turn, at }: &mut Cursor) -> Vec<
         Record::SummingUp { .. } => {
             Event::Progress { turn_id, phase: Phase::Finalizing, message: "Summing up".into() }
         }
-        Record::BatchFinished { step, calls } => finished(turn_id, *step, calls.clone()),
+        Record::BatchFinished { step, calls } => {
+            tools(turn_id, *step, ToolPhase::Finished, calls.clone())
+        }
         Record::OperationFinished { step, call, .. } | Record::NestedFinished { step, call } => {
-            finished(turn_id, *step, vec![call.clone()])
+            tools(turn_id, *step, ToolPhase::Finished, vec![call.clone()])
         }
         Record::Continued { reason } => Event::Continued { turn_id, reason: reason.clone() },
     };
     vec![Entry::Event(event)]
 }
 
-fn reply_events(Replied { step, reply, judgement, .. }: &Replied, turn: &TurnId) -> Vec<Event> {
-    let (turn_id, step) = (turn.clone(), *step);
+fn reply_events(replied: &Replied, turn: &TurnId) -> Vec<Event> {
+    let (Replied { reply, judgement, .. }, turn_id, step) = (replied, turn.clone(), replied.step);
+    let said = Some(reply.text.trim().to_owned()).filter(|text| !text.is_empty());
     match judgement {
         Judgement::Calls { labels } => {
-            let calls = reply.calls.iter().zip(labels).map(|(call, label)| {
+            let started = |(call, label): (&ToolCall, &Option<String>)| {
                 CallReport::started(&call.id, &call.name, label.clone(), &call.arguments)
-            });
-            let said = Some(reply.text.trim()).filter(|text| !text.is_empty());
-            let activity = said.map(|text| Event::Activity {
-                turn_id: turn.clone(),
+            };
+            let activity =
+                said.map(|message| Event::Activity { turn_id: turn.clone(), step, message });
+            let tools = Event::Tools {
+                turn_id,
                 step,
-                message: text.to_owned(),
-            });
-            activity
-                .into_iter()
-                .chain([Event::Tools {
-                    turn_id,
-                    step,
-                    phase: ToolPhase::Started,
-                    calls: calls.collect(),
-                }])
-                .collect()
+                phase: ToolPhase::Started,
+                calls: reply.calls.iter().zip(labels).map(started).collect(),
+                model: Some(reply.model.clone()),
+                usage: Some(reply.usage),
+                reasoning: replied.reasoning(),
+            };
+            activity.into_iter().chain([tools]).collect()
         }
         Judgement::Early => vec![Event::Progress {
             turn_id,
             phase: Phase::Waiting,
             message: "Waiting for an operation".into(),
         }],
+        Judgement::CutShort => {
+            Vec::from_iter(said.map(|message| Event::Partial { turn_id, step, message }))
+        }
         Judgement::Answer(_)
         | Judgement::Summary
         | Judgement::NoSummary
@@ -408,7 +449,12 @@ fn reply_events(Replied { step, reply, judgement, .. }: &Replied, turn: &TurnId)
     }
 }
 
-fn ending_entries(ending: Ending, usage: Usage, turn: &TurnId) -> Vec<Entry> {
+fn ending_entries(
+    ending: Ending,
+    usage: Usage,
+    reasoning: Option<String>,
+    turn: &TurnId,
+) -> Vec<Entry> {
     let turn_id = turn.clone();
     let (boundary, text, status) = match ending {
         Ending::Completed { response, .. } => (None, Some(response), TurnStatus::Completed),
@@ -423,6 +469,6 @@ fn ending_entries(ending: Ending, usage: Usage, turn: &TurnId) -> Vec<Entry> {
         ),
     };
     let last_word =
-        text.map(|text| Entry::Assistant { text, turn_id: turn.clone(), status, usage });
+        text.map(|text| Entry::Assistant { text, turn_id: turn.clone(), status, usage, reasoning });
     boundary.map(Entry::Event).into_iter().chain(last_word).collect()
 }

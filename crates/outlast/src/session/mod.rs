@@ -35,7 +35,6 @@ use outlast_engine::{App, Context, Handler, InvocationId, KeyedHandler, Result};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-pub(crate) use self::pages::{Pages, all_records};
 use self::{
     approvals::{Opening, Withdrawal},
     compacting::Compacted,
@@ -58,6 +57,10 @@ pub use self::{
     },
     notifications::{Snapshot, Topic, Versions, Watch, publish},
     pages::read_history,
+};
+pub(crate) use self::{
+    client::RECONNECT,
+    pages::{Pages, all_records},
 };
 use crate::{Agent, Approval, Decision, Ending, Outcome, log::Format};
 
@@ -92,6 +95,7 @@ pub struct Session {
     pub last_sequence: KeyedHandler<(), u64>,
 
     name: &'static str,
+    log_name: &'static str,
     do_turn: KeyedHandler<Launch, Option<Outcome>>,
     watch_turn: KeyedHandler<Watched, ()>,
     check_turn: KeyedHandler<Watched, ()>,
@@ -134,6 +138,7 @@ impl Session {
             last_sequence: public(Handler::shared(log, "lastSequence"), 0),
 
             name: controller,
+            log_name: log,
             do_turn: public(Handler::exclusive(log, "doTurn"), 60).private(),
             watch_turn: private(Handler::shared(controller, "watchTurn")),
             check_turn: private(Handler::shared(controller, "checkTurn")),
@@ -149,6 +154,10 @@ impl Session {
             subscribe: private(Handler::exclusive(controller, "subscribe")),
             unsubscribe: private(Handler::exclusive(controller, "unsubscribe")),
         }
+    }
+
+    pub(crate) fn log_name(self) -> &'static str {
+        self.log_name
     }
 
     /// The owner of an agent's attachments and large results in the side store.

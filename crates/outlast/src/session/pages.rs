@@ -134,6 +134,10 @@ impl Pages {
         Ok(Self { tail, cursor, bytes_since_checkpoint: 0 })
     }
 
+    pub(super) fn entries(&self) -> u64 {
+        self.tail.entries_before + self.tail.entries
+    }
+
     pub(super) fn compactions(&self) -> u64 {
         self.tail.compactions
     }
@@ -160,7 +164,7 @@ impl Pages {
 
     /// Returns whether the history grew.
     pub fn append(&mut self, ctx: &Context, records: &[Record]) -> bool {
-        let before = self.tail.entries_before + self.tail.entries;
+        let before = self.entries();
         for record in records {
             self.tail.entries += entries(record, &mut self.cursor).len() as u64;
             self.tail.compactions += u64::from(matches!(record, Record::Compacted(_)));
@@ -184,7 +188,7 @@ impl Pages {
             }
         }
         ctx.set(TAIL, &self.tail);
-        self.tail.entries_before + self.tail.entries > before
+        self.entries() > before
     }
 }
 

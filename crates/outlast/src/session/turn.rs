@@ -222,6 +222,10 @@ impl Host for InSession {
         }
     }
 
+    fn entries(&self) -> Option<u64> {
+        Some(self.pages.entries())
+    }
+
     async fn woken(&mut self, logged: u64) {
         if self.acknowledge_after.is_none_or(|number| logged < number) {
             let _ = self.ctx.signal::<()>(&signal(self.wakes)).await;

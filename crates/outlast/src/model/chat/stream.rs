@@ -225,6 +225,7 @@ impl<'a> Assembler<'a> {
         // Some servers send a finished call once more in their last chunk.
         if !is_same(&arguments, &call.arguments) {
             call.arguments.push_str(&arguments);
+            self.draft.call(position, &call.name, &arguments);
         }
         if let Some(extra) = fragment.extra_content {
             self.bytes += extra.to_string().len();

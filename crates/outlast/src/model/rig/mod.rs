@@ -66,11 +66,20 @@ impl RigModel {
             self.model.get().ok_or_else(|| ModelError::permanent("the provider is not set up"))?;
 
         let mut events = model.stream(self.request(request)?).map_err(failure)?;
+        let mut calls = Vec::new();
         while let Some(item) = watchdog.wait(events.next()).await? {
             let Item::Event(event) = item.map_err(failure)? else { continue };
             match &event {
                 StreamEvent::Text { text, .. } => draft.write(text),
                 StreamEvent::Reasoning { text, .. } => draft.think(text),
+                StreamEvent::Start { part, name: Some(name), .. } => {
+                    calls.push((*part, name.to_string()))
+                }
+                StreamEvent::Arguments { part, json }
+                    if let Some(call) = calls.iter().rposition(|(it, _)| it == part) =>
+                {
+                    draft.call(call, &calls[call].1, json)
+                }
                 _ => {}
             }
             watchdog.grew_by(match event {
