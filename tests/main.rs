@@ -30,6 +30,7 @@ mod library;
 mod live;
 mod mcp;
 mod models;
+mod operator;
 mod restate;
 mod sandbox;
 mod simulation;

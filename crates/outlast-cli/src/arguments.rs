@@ -29,6 +29,8 @@ pub(crate) enum Command {
         #[arg(required = true)]
         message: Vec<String>,
     },
+    /// Check the settings, the models, the MCP servers and the sandbox, and say what to fix
+    Doctor,
     /// List the invocations that have not finished, or act on one
     Invocations {
         #[command(subcommand)]

@@ -4,6 +4,7 @@
 
 mod arguments;
 mod ask;
+mod doctor;
 mod invocations;
 mod serve;
 mod terminal;
@@ -33,6 +34,7 @@ fn run(arguments: Arguments, own_tools: Vec<Tool>) -> Result<ExitCode> {
             Command::Ask { agent, message } => {
                 return ask::ask(&settings, &agent, &message.join(" ")).await;
             }
+            Command::Doctor => return doctor::doctor(&settings, own_tools).await,
             Command::Invocations { action } => {
                 invocations::run(&settings.client()?, action).await?
             }

@@ -4,7 +4,7 @@ use std::pin::pin;
 
 use futures::future::select;
 use outlast::{Result, Tool, shutdown_signal};
-use outlast_service::{DEMO_NOTICE, Service, Settings};
+use outlast_service::{DEMO_NOTICE, Service, Settings, doctor::isolation};
 use tracing_subscriber::{
     filter::{LevelFilter, Targets},
     prelude::*,
@@ -45,25 +45,11 @@ async fn banner(settings: &Settings, service: &Service) -> String {
         "demo" => DEMO_NOTICE,
         name => name,
     };
-    let sandbox = sandbox(settings, service).await;
+    let sandbox = isolation(settings, service.sandboxes()).await.detail;
+    let sandbox = sandbox.replace('\n', "\n            ");
     format!(
         "Outlast is serving.\n  Model     {model}\n  Engine    {engine}\n  Sandbox   {sandbox}\n  API       http://{}\n\
          Try: outlast ask \"What is the weather in Berlin?\"",
         service.api_address()
     )
-}
-
-async fn sandbox(settings: &Settings, service: &Service) -> String {
-    let provider = service.sandboxes().provider();
-    let name = provider.name();
-    match provider.why_unconfined().await {
-        Some(why) => format!(
-            "{name}; each command needs your approval, because {why}\n            \
-             On Linux: `apt install bubblewrap` or `dnf install bubblewrap`, and allow user namespaces."
-        ),
-        None if settings.sandbox.network == Some(true) => {
-            format!("{name}; commands have the network")
-        }
-        None => format!("{name}; commands have no network"),
-    }
 }

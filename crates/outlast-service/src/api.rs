@@ -1,5 +1,7 @@
 //! The routes under `/api`.
 
+use std::sync::Arc;
+
 use axum::{
     Json, Router,
     body::Bytes,
@@ -12,16 +14,25 @@ use outlast::{Client, Error, Result, http::Access, live::Watching};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::triggers::{FIRE, Occurrence};
+use crate::{
+    metrics::Metrics,
+    triggers::{FIRE, Occurrence},
+};
 
-pub(crate) fn router(watching: &Watching, access: Access, has_token: bool) -> Router {
+pub(crate) fn router(
+    watching: &Watching,
+    access: Access,
+    has_token: bool,
+    metrics: Option<Arc<Metrics>>,
+) -> Router {
     let health = Router::new().route("/api/health", get(async || Json(json!({ "status": "ok" }))));
     let routes = Router::new()
         .route("/", get(async || "Outlast is running. Talk to it with: outlast ask \"Hello\"\n"))
         .route("/api/triggers/{source}", post(webhook))
         .fallback(async || Error::new(404, "not found"))
         .with_state(watching.client().clone())
-        .merge(watching.routes());
+        .merge(watching.routes())
+        .merge(metrics.map(Metrics::router).unwrap_or_default());
     // Load balancers have no token.
     if has_token { access.guard(routes).merge(health) } else { access.guard(routes.merge(health)) }
 }

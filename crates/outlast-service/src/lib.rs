@@ -6,10 +6,13 @@
 
 pub mod agent;
 mod api;
+pub mod client;
 mod demo;
+pub mod doctor;
 mod guardrails;
 pub mod index;
 mod mcp;
+mod metrics;
 mod model;
 mod sandbox;
 mod settings;
@@ -23,7 +26,7 @@ use std::{net::SocketAddr, sync::Arc};
 
 use outlast::{
     App, Client, Embedded, Engine, Restate, Result, Running, Tool,
-    http::{Access, Listener, Server},
+    http::{Listener, Server},
     sandbox::Sandboxes,
 };
 
@@ -54,15 +57,13 @@ impl Service {
     ) -> Result<Self> {
         let workshop = Arc::new(Workshop::new(settings, own_tools).await?);
         let token = settings::token();
-        let access = Access::new(settings.listen(), token.as_deref())?;
+        let access = settings.access()?;
         let listener = Listener::bind("address with --listen", settings.listen())?;
         let app = triggers::bind(index::bind(agent::app(workshop.clone()))).merge(own);
-        let engine = app.start(engine(settings, token.clone())).await?;
-        let api = listener.serve(api::router(
-            &workshop.live.watch(AGENT, engine.client()),
-            access,
-            token.is_some(),
-        ));
+        let engine = app.start(engine(settings, token.clone())?).await?;
+        let watching = workshop.live.watch(AGENT, engine.client());
+        let metrics = workshop.models.metrics.clone();
+        let api = listener.serve(api::router(&watching, access, token.is_some(), metrics));
         Ok(Self { engine, api, workshop })
     }
 
@@ -102,9 +103,10 @@ impl Service {
     }
 }
 
-fn engine(settings: &Settings, token: Option<String>) -> Engine {
+fn engine(settings: &Settings, token: Option<String>) -> Result<Engine> {
     let Some(ingress) = &settings.restate else {
-        return Embedded::new(settings.data()).ingress(settings.ingress()).token(token).into();
+        let embedded = Embedded::new(settings.data()).ingress(settings.ingress());
+        return Ok(embedded.token(token).behind(settings.proxy()?).into());
     };
     let mut restate = Restate::new(ingress).endpoint(settings.endpoint()).credentials_from_env();
     if let Some(admin) = &settings.restate_admin {
@@ -113,5 +115,5 @@ fn engine(settings: &Settings, token: Option<String>) -> Engine {
     if let Some(url) = &settings.advertise {
         restate = restate.advertise(url);
     }
-    restate.into()
+    Ok(restate.into())
 }

@@ -5,24 +5,34 @@ use outlast::{
     mcp::{Mcp, Server},
     variable,
 };
+use serde_json::json;
 
 use crate::{Settings, settings::read_text};
 
 const VARIABLE: &str = "MCP_SERVERS_JSON";
 
-/// Those of the variable, and those of the file.
+/// Those of the variable, of the JSON file and of `outlast.toml`.
 pub(crate) fn servers(settings: &Settings) -> Result<Mcp> {
-    let listed = variable(VARIABLE).map(|json| Server::from_json(&json)).transpose();
-    let mut servers = listed.map_err(|error| error.context(VARIABLE))?.unwrap_or_default();
-    if let Some(file) = &settings.mcp_servers {
-        let filed = read_text(file).and_then(|json| Server::from_json(&json));
-        for server in filed.map_err(|error| error.context(file.display()))? {
-            if servers.iter().any(|other| other.id() == server.id()) {
-                let why = format!("the server `{}` is in {VARIABLE} too", server.id());
-                return Err(Error::bad_request(why).context(file.display()));
+    let listed = variable(VARIABLE).map(|json| (VARIABLE.to_owned(), Server::from_json(&json)));
+    let filed = settings.mcp_servers.as_ref().map(|file| {
+        let origin = format!("{}: {}", settings.origins.of("mcp_servers"), file.display());
+        (origin, read_text(file).and_then(|json| Server::from_json(&json)))
+    });
+    let inline = settings.mcp.as_ref().map(|tables| {
+        let servers = Server::from_json(&json!({ "servers": tables }).to_string());
+        let reword = |error: Error| Error::bad_request(error.message().replacen("servers.", "", 1));
+        (settings.origins.of("mcp"), servers.map_err(reword))
+    });
+
+    let mut all: Vec<(Server, String)> = Vec::new();
+    for (origin, servers) in [listed, filed, inline].into_iter().flatten() {
+        for server in servers.map_err(|error| error.context(&origin))? {
+            if let Some((_, other)) = all.iter().find(|(other, _)| other.id() == server.id()) {
+                let why = format!("the server `{}` is in {other} too; remove one", server.id());
+                return Err(Error::bad_request(why).context(origin));
             }
-            servers.push(server);
+            all.push((server, origin.clone()));
         }
     }
-    Mcp::new(servers)
+    Mcp::new(all.into_iter().map(|(server, _)| server))
 }

@@ -7,12 +7,12 @@ use std::{
 };
 
 use outlast::{
-    Agent, AgentBuilder, Error, Result,
+    Agent, AgentBuilder, Result,
     model::{FromEnv, IntoModel, Model},
     trace::{Otlp, TraceFile},
 };
 
-use crate::{Settings, agent::profile::Config, demo};
+use crate::{Settings, agent::profile::Config, demo, metrics::Metrics, settings::named};
 
 const MAX_KEPT: usize = 256;
 
@@ -23,15 +23,12 @@ pub(crate) struct Models {
     kept: Mutex<BTreeMap<String, Arc<dyn Model>>>,
     trace_file: Option<Arc<TraceFile>>,
     pub otlp: Option<Arc<Otlp>>,
+    pub metrics: Option<Arc<Metrics>>,
 }
 
 impl Models {
     pub fn new(settings: &Settings) -> Result<Self> {
-        if settings.max_output_tokens.is_some_and(|tokens| !(1024..=64_000).contains(&tokens)) {
-            let why =
-                "AGENT_MODEL_MAX_OUTPUT_TOKENS, or max_output_tokens, must be from 1024 to 64000";
-            return Err(Error::bad_request(why));
-        }
+        let trace_file = settings.trace_file.as_ref().map(TraceFile::open).transpose();
         let models = Self {
             settings: settings.clone(),
             // The model that is set; or else that of the first provider with a key; or else the stand-in.
@@ -40,15 +37,11 @@ impl Models {
                 .or_else(|| FromEnv.name())
                 .unwrap_or(demo::NAME.into()),
             kept: Mutex::default(),
-            trace_file: settings
-                .trace_file
-                .as_ref()
-                .map(TraceFile::open)
-                .transpose()?
-                .map(Arc::new),
+            trace_file: settings.origins.blame("trace_file", trace_file)?.map(Arc::new),
+            metrics: (settings.metrics != Some(false)).then(|| Arc::new(Metrics::new())),
             otlp: Otlp::from_env()?.map(Arc::new),
         };
-        named(&settings.guardrail_model).map(|name| models.get(name)).transpose()?;
+        settings.check(&models)?;
         Ok(models)
     }
 
@@ -106,10 +99,7 @@ impl Models {
         });
         agent = self.trace_file.clone().into_iter().fold(agent, AgentBuilder::trace);
         agent = self.otlp.clone().into_iter().fold(agent, AgentBuilder::trace);
+        agent = self.metrics.clone().into_iter().fold(agent, AgentBuilder::trace);
         Ok(if self.settings.trace_content == Some(true) { agent.trace_content() } else { agent })
     }
-}
-
-fn named(setting: &Option<String>) -> Option<&str> {
-    setting.as_deref().map(str::trim).filter(|name| !name.is_empty())
 }

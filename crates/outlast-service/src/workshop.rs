@@ -8,6 +8,7 @@ use outlast::{
     live::Live,
     mcp::Mcp,
     sandbox::{self, Sandboxes},
+    search::Meaning,
     skills::Folder,
 };
 use serde_json::json;
@@ -40,6 +41,7 @@ pub(crate) struct Workshop {
     pub sandboxes: Sandboxes,
     pub mcp: Mcp,
     pub live: Live,
+    pub meaning: Option<Meaning>,
     settings: Settings,
     tools: Vec<Tool>,
     skills: Option<Folder>,
@@ -51,21 +53,26 @@ pub(crate) struct Workshop {
 impl Workshop {
     /// It is an error if an agent with the default profile could not take a turn.
     pub async fn new(settings: &Settings, own_tools: Vec<Tool>) -> Result<Self> {
+        let models = Models::new(settings)?;
+        let skills = settings.skills.as_ref().map(Folder::open).transpose();
         let mut guardrails = settings.guardrails.clone().unwrap_or_default();
         Guardrail::check_all(&mut guardrails)?;
         let can_discover = settings.restate.is_none() || settings.restate_admin.is_some();
         let workshop = Self {
-            models: Models::new(settings)?,
+            models,
+            meaning: settings.meaning()?,
             sandboxes: crate::sandbox::sandboxes(settings).await?,
             mcp: crate::mcp::servers(settings)?,
             live: match settings.restate {
                 None => Live::new(),
-                Some(_) => Live::on_replica(&settings.replica_url(), crate::settings::token())
-                    .map_err(|error| error.context("OUTLAST_REPLICA_URL"))?,
+                Some(_) => {
+                    let live = Live::on_replica(&settings.replica_url(), crate::settings::token());
+                    settings.origins.blame("replica_url", live)?
+                }
             },
             settings: settings.clone(),
             tools: tools::built_in(settings)?.into_iter().chain(own_tools).collect(),
-            skills: settings.skills.as_ref().map(Folder::open).transpose()?,
+            skills: settings.origins.blame("skills", skills)?,
             discovery: can_discover
                 .then(|| Discovery::all().refreshed_every(Duration::from_mins(5))),
             guardrails,
@@ -153,6 +160,7 @@ impl Workshop {
                 agent.programs()
             };
         }
+        agent = self.meaning.clone().into_iter().fold(agent, AgentBuilder::search_by_meaning);
         if !builtin.has(SEARCH.0) {
             agent = agent.without_tool_search();
         }

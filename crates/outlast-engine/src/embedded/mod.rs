@@ -34,7 +34,7 @@ use crate::{
     Client, Clock, Engine, Error, Result, Running,
     app::Services,
     executor::Attempts,
-    http::{Access, Listener},
+    http::{Access, Listener, Proxy},
 };
 
 /// The engine that runs inside your process and keeps everything in one directory.
@@ -45,6 +45,7 @@ pub struct Embedded {
     storage: Storage,
     ingress: Option<SocketAddr>,
     token: Option<String>,
+    proxy: Option<Proxy>,
 }
 
 enum Storage {
@@ -59,7 +60,7 @@ impl Embedded {
     }
 
     fn on(storage: Storage) -> Self {
-        Self { storage, ingress: None, token: None }
+        Self { storage, ingress: None, token: None, proxy: None }
     }
 
     /// Answers Restate's ingress routes on `address`. Beyond loopback this needs a token.
@@ -71,6 +72,12 @@ impl Embedded {
     /// The bearer token that every request to the ingress must show.
     pub fn token(mut self, token: Option<String>) -> Self {
         self.token = token;
+        self
+    }
+
+    /// The reverse proxy through which the ingress is reached, if there is one.
+    pub fn behind(mut self, proxy: Option<Proxy>) -> Self {
+        self.proxy = proxy;
         self
     }
 
@@ -86,6 +93,7 @@ impl Embedded {
     pub(crate) fn start(self, services: Services) -> Result<Running> {
         let access =
             self.ingress.map(|address| Access::new(address, self.token.as_deref())).transpose()?;
+        let access = access.map(|access| access.behind(self.proxy));
         let (database, clock, simulation) = match self.storage {
             Storage::Directory(directory) => (Database::open(&directory)?, Clock::default(), None),
             Storage::Simulated(simulation) => {

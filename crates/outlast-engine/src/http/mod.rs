@@ -1,6 +1,7 @@
 //! HTTP with safe defaults, for the engines and for the programs built on them.
 
 mod guard;
+mod proxy;
 mod server;
 
 use std::time::Duration;
@@ -14,6 +15,7 @@ use url::{Host, Url};
 
 pub use self::{
     guard::Access,
+    proxy::Proxy,
     server::{Listener, Server},
 };
 use crate::{Error, Result};

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::future::try_join_all;
 use outlast::{
     App, Context, Error, KeyedHandler, Result, TurnId,
-    search::{Document, rank},
+    search::{Document, find},
     session::{Topic, publish, text},
 };
 use schemars::JsonSchema;
@@ -167,18 +167,17 @@ pub(super) async fn descriptions(ctx: &Context) -> Result<Vec<Described>> {
     Ok(all.map(|(number, description)| Described { id: id(number), description }).collect())
 }
 
-async fn search(ctx: Context, _: Shared, Search { query }: Search) -> Result<Vec<Described>> {
+async fn search(ctx: Context, shared: Shared, Search { query }: Search) -> Result<Vec<Described>> {
     let (query, all) = (text("query", &query, MAX_QUERY_BYTES)?, descriptions(&ctx).await?);
-    let ranking = tokio::task::spawn_blocking;
-    let searching = move || {
-        let documents =
-            Vec::from_iter(all.iter().map(|it| Document::default().with(1.0, &it.description)));
-        rank(&query, &documents, MAX_MATCHES)
-            .into_iter()
-            .map(|position| all[position].clone())
-            .collect()
+    let searching = async move {
+        let document = |it: Described| (Document::default().with(1.0, &it.description), it);
+        let indexing = move || Vec::from_iter(all.into_iter().map(document));
+        let all = tokio::task::spawn_blocking(indexing).await?;
+        let documents = Vec::from_iter(all.iter().map(|(document, _)| document));
+        let found = find(&query, &documents, shared.workshop.meaning.as_ref(), MAX_MATCHES).await;
+        Ok(found.into_iter().map(|position| all[position].1.clone()).collect())
     };
-    ctx.step("search", async move { Ok(ranking(searching).await?) }).await
+    ctx.step("search", searching).await
 }
 
 async fn read(ctx: Context, _: Shared, Read { ids }: Read) -> Result<Vec<Memory>> {

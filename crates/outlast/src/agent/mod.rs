@@ -14,7 +14,7 @@ use crate::{
     live::Live,
     model::{IntoModel, Model, Options, Price},
     output::Expected,
-    search::search_tool,
+    search::{Meaning, search_tool},
     skills::Shelf,
     tool::{Kind, Sizes},
     trace::Tracing,
@@ -60,6 +60,7 @@ pub(crate) struct Definition {
     pub program_tool: Option<Arc<Tool>>,
     pub is_in_code_mode: bool,
     pub shows_all_tools: bool,
+    pub meaning: Option<Meaning>,
     pub own_tools: Vec<Arc<Tool>>,
     /// Given to one run. They carry on through a handoff.
     pub run_tools: Vec<Arc<Tool>>,

@@ -1,6 +1,7 @@
 //! Models: what one is asked, what it replies, and how to add your own.
 
 mod chat;
+mod embeddings;
 mod error;
 mod file;
 mod gateway;

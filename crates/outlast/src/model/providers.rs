@@ -131,7 +131,7 @@ impl ProviderModel {
         self
     }
 
-    fn connect(self) -> Result<Arc<dyn Model>> {
+    pub(super) fn locate(self) -> Result<(Connection, Wire)> {
         let (provider, model) = self.name.split_once(':').unwrap_or((&self.name, ""));
         let Some(provider) =
             PROVIDERS.iter().find(|known| known.name == provider && !model.is_empty())
@@ -163,7 +163,11 @@ impl ProviderModel {
             )));
         }
 
-        let connection = Connection { model: model.to_owned(), name: self.name, url, key };
+        Ok((Connection { model: model.to_owned(), name: self.name, url, key }, wire))
+    }
+
+    fn connect(self) -> Result<Arc<dyn Model>> {
+        let (connection, wire) = self.locate()?;
         match wire {
             Wire::Chat(dialect) => ChatModel::new(connection, dialect)?.into_model(),
             #[cfg(feature = "providers")]

@@ -10,16 +10,27 @@
 //! assert_eq!(rank("unpaid invoice", &documents, 5), [0]);
 //! assert_eq!(rank("送信", &documents, 5), [1]);
 //! ```
+//!
+//! [`find`] goes by meaning as well, given an embedding model.
 
+mod meaning;
 mod terms;
 mod tools;
 
-use self::terms::{Term, terms};
+pub use self::meaning::{Embedder, Meaning};
 pub(crate) use self::tools::search_tool;
+use self::{
+    meaning::{MAX_COMPARED, MAX_TEXT_BYTES},
+    terms::{Term, terms},
+};
 
 const NAME_WEIGHT: f32 = 5.0;
 /// How much less a word counts when it is not the very one that was asked for.
 const INEXACT: f32 = 0.7;
+/// With a cosine below this, two texts have nothing to do with each other.
+const UNRELATED: f32 = 0.2;
+/// The best match by keywords may share only a stray word, so it yields to the best by meaning.
+const KEYWORD_WEIGHT: f32 = 0.6;
 
 /// Something to be found. Making one takes far longer than ranking it, so keep it if you can.
 #[derive(Clone, Debug, Default)]
@@ -27,6 +38,8 @@ const INEXACT: f32 = 0.7;
 pub struct Document {
     name: String,
     fields: Vec<Field>,
+    /// The start of all the fields together, for an embedding model.
+    text: String,
 }
 
 #[derive(Clone, Debug)]
@@ -40,7 +53,7 @@ struct Field {
 impl Document {
     /// One whose name has a weight of 5. It comes first when the query is that name, in any case.
     pub fn named(name: &str) -> Self {
-        Self { name: name.to_lowercase(), fields: Vec::new() }.with(NAME_WEIGHT, name)
+        Self { name: name.to_lowercase(), ..Self::default() }.with(NAME_WEIGHT, name)
     }
 
     /// Adds text in any script. Identifiers are split where their case changes, and at punctuation.
@@ -52,6 +65,9 @@ impl Document {
             list.dedup();
         }
         self.fields.push(Field { weight, words, stems });
+        self.text = format!("{}\n{text}", self.text).trim().to_owned();
+        self.text.truncate(self.text.floor_char_boundary(MAX_TEXT_BYTES));
+        self.text.shrink_to_fit();
         self
     }
 
@@ -83,6 +99,47 @@ pub fn rank<'a>(
     limit: usize,
 ) -> Vec<usize> {
     let documents = Vec::from_iter(documents);
+    best(query, &documents, by_keywords(query, &documents), limit)
+}
+
+/// As [`rank`], but with a `meaning` it also finds what shares no word with the query. That asks a
+/// model, so call it inside a step. If the model fails or is slow, keywords alone decide.
+///
+/// Only the last 10,000 documents are compared by meaning.
+pub async fn find(
+    query: &str,
+    documents: &[&Document],
+    meaning: Option<&Meaning>,
+    limit: usize,
+) -> Vec<usize> {
+    let mut scores = by_keywords(query, documents);
+    let top = scores.iter().copied().fold(f32::MIN_POSITIVE, f32::max);
+    scores.iter_mut().for_each(|score| *score *= KEYWORD_WEIGHT / top);
+    if let Some(meaning) = meaning {
+        for (position, score) in by_meaning(query.trim(), documents, meaning).await {
+            scores[position] += score;
+        }
+    }
+    best(query, documents, scores, limit)
+}
+
+/// The positions of those that are related, each with a score of up to 1.
+async fn by_meaning(query: &str, documents: &[&Document], meaning: &Meaning) -> Vec<(usize, f32)> {
+    let has_text = |position: &usize| !documents[*position].text.is_empty();
+    let positions = Vec::from_iter((0..documents.len()).rev().filter(has_text).take(MAX_COMPARED));
+    if query.is_empty() || positions.is_empty() {
+        return Vec::new();
+    }
+    let texts = Vec::from_iter(positions.iter().map(|&position| &*documents[position].text));
+    let cosines = meaning.cosines(query, &texts).await.unwrap_or_default();
+    // Some models put all their cosines in a narrow band, so that is stretched out.
+    let low = cosines.iter().copied().fold(1.0, f32::min).max(UNRELATED) - 0.01;
+    let high = cosines.iter().copied().fold(low, f32::max);
+    let related = positions.into_iter().zip(cosines).filter(|&(_, cosine)| cosine >= UNRELATED);
+    related.map(|(position, cosine)| (position, (cosine - low) / (high - low))).collect()
+}
+
+fn by_keywords(query: &str, documents: &[&Document]) -> Vec<f32> {
     let mut wanted = terms(query);
     wanted.sort_unstable();
     wanted.dedup();
@@ -94,8 +151,12 @@ pub fn rank<'a>(
         let rarity = ((documents.len() as f32 + 1.0) / (matching + 0.5)).ln();
         totals.iter_mut().zip(scores).for_each(|(total, score)| *total += score * rarity);
     }
+    totals
+}
+
+fn best(query: &str, documents: &[&Document], mut totals: Vec<f32>, limit: usize) -> Vec<usize> {
     let name = query.trim().to_lowercase();
-    for (total, document) in totals.iter_mut().zip(&documents) {
+    for (total, document) in totals.iter_mut().zip(documents) {
         if !name.is_empty() && document.name == name {
             *total = f32::INFINITY;
         }

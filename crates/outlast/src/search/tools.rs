@@ -1,16 +1,19 @@
 //! Tool search: a deferred tool costs the model nothing until it has been found.
 
-use std::sync::Arc;
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
+use heck::ToSnakeCase;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Document, rank};
-use crate::{AgentBuilder, CallContext, Tool, ToolError, agent::Tools, run::Event};
+use super::{Document, Meaning, find};
+use crate::{AgentBuilder, CallContext, Tool, ToolError, agent::Tools, counted, run::Event};
 
 const MAX_MATCHES: usize = 5;
 const MAX_DESCRIPTION_CHARS: usize = 400;
+const MAX_PROVIDERS_NAMED: usize = 20;
+const MAX_WORDS_EACH: usize = 8;
 
 impl Tool {
     /// Keeps it out of the context until the model finds it with `searchTools`, which the agent then
@@ -38,6 +41,12 @@ impl Tool {
 }
 
 impl AgentBuilder {
+    /// Has `searchTools` go by meaning as well as by keywords.
+    pub fn search_by_meaning(mut self, meaning: Meaning) -> Self {
+        self.definition.meaning = Some(meaning);
+        self
+    }
+
     /// Shows the model every tool from the start, [deferred](Tool::deferred) or not.
     pub fn without_tool_search(mut self) -> Self {
         self.definition.shows_all_tools = true;
@@ -59,6 +68,14 @@ struct Match {
     description: String,
 }
 
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Found {
+    Matches(Vec<Match>),
+    /// What there is instead.
+    Nothing(String),
+}
+
 pub(crate) fn search_tool() -> Tool {
     let description = "You have more tools than are listed. This finds up to five of them, which you can \
         call from your next step on. Search before you say that something cannot be done.";
@@ -68,19 +85,21 @@ pub(crate) fn search_tool() -> Tool {
 }
 
 async fn search(cx: CallContext, Search { query }: Search) -> Result<Value, ToolError> {
-    let tools = cx.role.tools.clone();
-    let matches = cx.step("search", async move { Ok(find(&tools, &query)) }).await?;
-    let message = match matches.is_empty() {
-        true => "No tool matches. Try other words.",
-        false => "You can call these now.",
+    let (tools, meaning) = (cx.role.tools.clone(), cx.role.agent.0.meaning.clone());
+    let found =
+        cx.step("search", async move { Ok(look(&tools, &query, meaning.as_ref()).await) }).await?;
+    let (matches, message) = match found {
+        Found::Matches(matches) => (matches, "You can call these now.".into()),
+        Found::Nothing(all) => (Vec::new(), format!("No tool matches. Try other words.{all}")),
     };
     cx.seat.tell(Event::Found(matches.iter().map(|it| it.name.clone()).collect()));
     Ok(json!({ "matches": matches, "message": message }))
 }
 
-fn find(tools: &Tools, query: &str) -> Vec<Match> {
-    let tools = Vec::from_iter(tools.values().filter(|tool| tool.is_deferred));
-    let ranked = rank(query, tools.iter().map(|tool| tool.document()), usize::MAX);
+async fn look(tools: &Tools, query: &str, meaning: Option<&Meaning>) -> Found {
+    let tools = Vec::from_iter(tools.values().map(|it| &**it).filter(|tool| tool.is_deferred));
+    let documents = Vec::from_iter(tools.iter().map(|tool| tool.document()));
+    let ranked = find(query, &documents, meaning, usize::MAX).await;
     let usable = ranked.into_iter().map(|position| tools[position]).filter(|tool| {
         tool.check().inspect_err(|error| tracing::warn!("left out a tool: {error}")).is_ok()
     });
@@ -88,5 +107,35 @@ fn find(tools: &Tools, query: &str) -> Vec<Match> {
         name: tool.name().to_owned(),
         description: tool.description().chars().take(MAX_DESCRIPTION_CHARS).collect(),
     });
-    matches.collect()
+    let matches = Vec::from_iter(matches);
+    if matches.is_empty() { Found::Nothing(overview(&tools)) } else { Found::Matches(matches) }
+}
+
+/// A line for each provider, with the words that its tools' names use most.
+fn overview(tools: &[&Tool]) -> String {
+    let mut providers = BTreeMap::<&str, Vec<&str>>::new();
+    for tool in tools {
+        // An MCP tool's name starts with its server's.
+        let name = tool.name().splitn(3, "__").last().unwrap_or_default();
+        providers.entry(&tool.provider).or_default().push(name);
+    }
+    let lines = providers.iter().take(MAX_PROVIDERS_NAMED).map(|(provider, names)| {
+        let provider = if provider.is_empty() { "your own" } else { provider };
+        let count = counted(names.len() as u64, "tool");
+        format!("\n- {provider:.64} ({count}): {}", commonest_words(names))
+    });
+    let rest = providers.len().checked_sub(MAX_PROVIDERS_NAMED).filter(|&rest| rest > 0);
+    let rest = rest.map(|rest| format!("\n- and {rest} more"));
+    format!(" By provider, tools' names have words like:{}", String::from_iter(lines.chain(rest)))
+}
+
+fn commonest_words(names: &[&str]) -> String {
+    let (all, mut counts) = (names.join(" ").to_snake_case(), BTreeMap::<&str, usize>::new());
+    for word in all.split('_').filter(|word| word.starts_with(char::is_alphabetic)) {
+        *counts.entry(word).or_default() += 1;
+    }
+    let mut words = Vec::from_iter(counts.keys().copied());
+    words.sort_by_key(|word| Reverse(counts[word]));
+    words.truncate(MAX_WORDS_EACH);
+    words.join(", ")
 }
