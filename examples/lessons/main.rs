@@ -94,7 +94,10 @@ const LESSONS: &[(&str, Main)] = &[
     ("27_attachments.rs", || attachments::main().report()),
     ("28_discovery.rs", || discovery::main().report()),
     ("29_session.rs", || session::main().report()),
-    ("30_testing.rs", || testing::main().report()),
+    ("30_testing.rs", || {
+        testing::main();
+        ExitCode::SUCCESS
+    }),
 ];
 
 fn main() -> ExitCode {

@@ -1,3 +1,4 @@
+pub mod addressed;
 pub mod app;
 pub mod jobs;
 pub mod outside;

@@ -232,7 +232,7 @@ impl Deref for World {
     }
 }
 
-fn line(entry: &Value) -> String {
+pub fn line(entry: &Value) -> String {
     let text = |field: &str| entry[field].as_str().unwrap_or("").to_owned();
     match (&*text("role"), &*text("type")) {
         ("user", _) => format!("{}: {}", text("delivery"), text("text")),

@@ -196,7 +196,7 @@ impl AgentClient {
 
     /// Retires one. False if it has no such child.
     pub async fn delete_child(&self, agent_id: &str) -> Result<bool> {
-        self.call(DELETE_CHILD, DeleteChild { agent_id: agent_id.into(), turn_id: None }).await
+        self.call(DELETE_CHILD, DeleteChild { agent_id: agent_id.into() }).await
     }
 
     /// Its profile, and the descriptions of its memories.

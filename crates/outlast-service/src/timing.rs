@@ -3,11 +3,12 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use croner::Cron;
-use jiff::{Timestamp, tz::TimeZone};
+use jiff::{Timestamp, ZonedDateTime, tz::TimeZone};
 use outlast::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 const LONGEST_SECONDS: u64 = 365 * 24 * 60 * 60;
+const FARTHEST_YEARS: u64 = 10;
 const MAX_TEXT_BYTES: usize = 256;
 
 /// When it is first due. Exactly one of these is given, or none with a `cron`.
@@ -56,8 +57,9 @@ impl Repeat {
         first.ok_or_else(|| Error::bad_request("`cron` names no time that will come"))
     }
 
-    /// The first time after `now`. So firings that were missed come to one.
-    pub(crate) fn next(&self, now: SystemTime) -> Result<Option<u64>> {
+    /// When it is due again if it fires at `now`, in milliseconds since 1970. The times that it has
+    /// missed play no part, so they come to one firing.
+    pub fn next(&self, now: SystemTime) -> Result<Option<u64>> {
         let Some(cron) = &self.cron else {
             return Ok(self
                 .repeat_every_seconds
@@ -87,21 +89,24 @@ impl Repeat {
         })
     }
 
-    /// With an offset, or else by the wall clock of its zone.
+    /// With a zone or an offset of its own, or else by the wall clock of the schedule's zone.
     fn read_time(&self, at: &str, now: SystemTime) -> Result<u64> {
-        let wrong = |why| Error::bad_request(format!("`at` cannot be {at:.100?}: {why}"));
-        let time = match at.trim().parse::<Timestamp>() {
-            Ok(time) => time,
-            Err(_) => {
-                let local = at
-                    .trim()
-                    .parse()
-                    .map_err(|_| wrong("write it like 2030-01-31T09:00:00+01:00"))?;
-                self.zone()?.to_timestamp(local)?
-            }
+        let wrong = |why: &str| Error::bad_request(format!("`at` cannot be {at:.100?}: {why}"));
+        let (text, zone) = (at.trim(), self.zone()?);
+        // The other two forms would take a zone in brackets, and ignore it.
+        let time = match text.ends_with(']') {
+            true => text.parse().map(|time: ZonedDateTime| time.timestamp()),
+            false => text.parse().or_else(|_| zone.to_timestamp(text.parse()?)),
         };
+        let time = time.map_err(|_| wrong("write it like 2030-01-31T09:00:00+01:00"))?;
         let at = u64::try_from(time.as_millisecond()).unwrap_or(0);
-        if at > millis(now) { Ok(at) } else { Err(wrong("that has passed")) }
+        match at.saturating_sub(millis(now)) {
+            0 => Err(wrong("that has passed")),
+            ahead if ahead / 1000 > FARTHEST_YEARS * LONGEST_SECONDS => {
+                Err(wrong(&format!("that is more than {FARTHEST_YEARS} years ahead")))
+            }
+            _ => Ok(at),
+        }
     }
 }
 

@@ -42,6 +42,8 @@ const MAX_SUBSCRIPTIONS: usize = 1_000;
 const MAX_NAME_BYTES: usize = 256;
 const MAX_MESSAGE_BYTES: usize = 4 << 10;
 const MAX_PAYLOAD_BYTES: usize = 512 << 10;
+/// Each subscriber gets a copy, and all of them go through one journal.
+const MAX_FAN_OUT_BYTES: usize = 64 << 20;
 
 /// One agent's interest in a source.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -131,11 +133,17 @@ async fn fire(
     let event = format!(r#"{{"eventType":{},"payload":{payload}}}"#, serde_json::json!(event_type));
     let event = text("payload", &fenced(&event), MAX_PAYLOAD_BYTES)?;
 
+    let mut matching = load(&ctx).await?;
+    matching.retain(|it| it.event_type.is_none() || it.event_type == event_type);
+    if matching.len() * event.len() > MAX_FAN_OUT_BYTES {
+        let most = MAX_FAN_OUT_BYTES >> 20;
+        let why =
+            format!("the copies of `payload` for all subscribers may have {most} MiB together");
+        return Err(Error::new(413, why));
+    }
+
     let mut told = Vec::new();
-    for Subscription { agent_id, message, event_type: wanted, when_busy } in load(&ctx).await? {
-        if wanted.is_some() && wanted != event_type {
-            continue;
-        }
+    for Subscription { agent_id, message, when_busy, .. } in matching {
         let deliver = Deliver {
             source: format!("trigger:{}", ctx.key()),
             source_id: Some(id.clone()),
@@ -152,6 +160,11 @@ async fn fire(
 }
 
 async fn forward(ctx: Context, _: Shared, (agent_id, deliver): (String, Deliver)) -> Result<()> {
+    // Nobody else knows what a retired agent had subscribed to, and it would keep its place for good.
+    if ctx.call(AGENT.status.key(&agent_id), &()).await?.is_retired {
+        ctx.send(UNSUBSCRIBE.key(ctx.key()), &Unsubscribe { agent_id });
+        return Ok(());
+    }
     let mut pause = Duration::from_secs(1);
     loop {
         match ctx.call(AGENT.deliver.key(&agent_id), &deliver).await {

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    agent::children::{CHILDREN, ChildSpec, DELETE_CHILD, DeleteChild, RUN_TASK, Task, Whom},
+    agent::children::{CHILDREN, ChildSpec, DELETE_FOR_TURN, RUN_TASK, Task, Whom},
     workshop::link,
 };
 
@@ -74,7 +74,7 @@ async fn list(cx: CallContext, site: String) -> Result<Value, ToolError> {
 }
 
 async fn delete(cx: CallContext, Which { agent_id }: Which) -> Result<Value, ToolError> {
-    let delete = DeleteChild { agent_id, turn_id: Some(cx.turn_id().clone()) };
-    let deleted = cx.call(DELETE_CHILD.key(cx.key()), &delete).await?;
-    Ok(json!({ "agentId": delete.agent_id, "deleted": deleted }))
+    let delete = (cx.turn_id().clone(), agent_id.clone());
+    let deleted = cx.call(DELETE_FOR_TURN.key(cx.key()), &delete).await?;
+    Ok(json!({ "agentId": agent_id, "deleted": deleted }))
 }

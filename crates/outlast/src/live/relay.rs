@@ -1,11 +1,11 @@
 //! Drafts from another replica, with no broker: a turn's replica leaves its address in the side
 //! store, and the others read from it directly. If that fails, clients still get every entry.
 
-#![expect(clippy::disallowed_methods, clippy::disallowed_macros, reason = "this is no handler")]
+#![expect(clippy::disallowed_methods, reason = "this is no handler")]
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
-use futures::TryStreamExt;
+use futures::{FutureExt, TryStreamExt, select_biased};
 use outlast_engine::{Client, Error, Result, SideStore, http};
 use sha2::{Digest, Sha256};
 use tokio::{sync::watch, time::sleep};
@@ -142,9 +142,9 @@ impl Relayed {
                         }
                     }
                 };
-                let (found, has_failed) = tokio::select! {
-                    found = moved => (found, false),
-                    _ = reading => (None, true),
+                let (found, has_failed) = select_biased! {
+                    found = moved.fuse() => (found, false),
+                    _ = reading.fuse() => (None, true),
                 };
                 (url, pause) = (found, if has_failed { LOOK_EVERY } else { pause });
                 // Clients hear of one failure, not of each try after it.

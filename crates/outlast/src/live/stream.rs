@@ -1,10 +1,10 @@
 //! One client's stream: the history and the drafts, merged into one order.
 
-#![expect(clippy::disallowed_methods, clippy::disallowed_macros, reason = "this is no handler")]
+#![expect(clippy::disallowed_methods, reason = "this is no handler")]
 
-use std::{pin::pin, time::Duration};
+use std::{future::pending, pin::pin, time::Duration};
 
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, TryFutureExt, select_biased, stream};
 use outlast_engine::{Error, Result};
 use tokio::sync::{mpsc, watch};
 use tokio_util::task::AbortOnDropHandle;
@@ -58,16 +58,20 @@ impl Merge {
         self.catch_up().await?;
         self.send(Event::Ready).await?;
         loop {
-            let mut next = pin!(session.next_change(&client, &agent, seen.revision));
+            let mut next = pin!(session.next_change(&client, &agent, seen.revision).fuse());
             let mut pause = SOON;
             let now = loop {
                 let is_behind = self.newest(|draft| draft.after) > Some(self.cursor.sequence);
-                tokio::select! {
-                    biased;
-                    _ = self.local.changed() => self.send_deltas().await?,
-                    Ok(()) = self.relayed.changed() => self.take_relayed().await?,
-                    now = &mut next => break now?,
-                    () = tokio::time::sleep(pause), if is_behind => {
+                let look_again = async {
+                    if is_behind { tokio::time::sleep(pause).await } else { pending().await }
+                };
+                // With no other replica, nothing holds the sender.
+                let relayed = self.relayed.changed().or_else(|_| pending::<Result<()>>());
+                select_biased! {
+                    _ = self.local.changed().fuse() => self.send_deltas().await?,
+                    _ = relayed.fuse() => self.take_relayed().await?,
+                    now = next => break now?,
+                    () = look_again.fuse() => {
                         pause = (pause * 2).min(Duration::from_secs(1));
                         self.catch_up().await?;
                     }

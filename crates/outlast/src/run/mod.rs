@@ -228,6 +228,7 @@ impl<H: Host> Turn<H> {
     ///
     /// Every wait goes through here. Controls come first, so that no call of an outdated reply starts.
     async fn next_event<W: Future>(&mut self, work: W) -> Option<W::Output> {
+        #[expect(clippy::large_enum_variant, reason = "it is matched at once, and never stored")]
         enum Next {
             Cancelled,
             Woken,

@@ -102,9 +102,12 @@ pub(super) enum Overflow {
     Shortened,
 }
 
+/// A call's result, and when it landed.
+type Landed = (ToolResult, Option<u64>);
+
 #[derive(Serialize, Deserialize)]
 pub(super) struct Batch {
-    calls: Vec<(Call, Option<(ToolResult, Option<u64>)>)>,
+    calls: Vec<(Call, Option<Landed>)>,
     /// How many have no result yet.
     pub open: usize,
     /// One of them gave a final value that was turned down.

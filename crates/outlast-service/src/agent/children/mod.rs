@@ -26,6 +26,8 @@ use crate::stored;
 pub const CHILDREN: KeyedHandler<(), Vec<Child>> = reading("children");
 /// Retires one. False if it has no such child.
 pub const DELETE_CHILD: KeyedHandler<DeleteChild, bool> = changing("deleteChild");
+/// Not the same handler, since anyone can read a turn's id and so claim to be that turn.
+pub(crate) const DELETE_FOR_TURN: KeyedHandler<(TurnId, String), bool> = internal("deleteSubAgent");
 const ADOPT: KeyedHandler<(Identity, Config), ()> = internal("adopt");
 
 const KEY: &str = "children";
@@ -47,15 +49,23 @@ pub struct Child {
 pub struct DeleteChild {
     /// Which one.
     pub agent_id: String,
-    /// The turn that asks, if one does.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub turn_id: Option<TurnId>,
 }
 
 pub(super) fn bind(app: App<Shared>) -> App<Shared> {
     tasks::bind(app)
         .bind(CHILDREN, async |ctx, _, ()| load(&ctx).await)
-        .bind(DELETE_CHILD, delete)
+        .bind(DELETE_CHILD, async |ctx, _, DeleteChild { agent_id }| {
+            check_not_retired(&ctx).await?;
+            Identity::load(&ctx).await?.check_not_child("changed from outside")?;
+            delete(&ctx, agent_id).await
+        })
+        .bind(DELETE_FOR_TURN, async |ctx, shared: Shared, (turn, agent_id)| {
+            shared
+                .session
+                .control(&ctx, async |it| check_turn(it, &turn, "deleteSubAgent").await)
+                .await?;
+            delete(&ctx, agent_id).await
+        })
         .bind(ADOPT, adopt)
 }
 
@@ -86,21 +96,8 @@ async fn adopt(ctx: Context, _: Shared, (identity, config): (Identity, Config)) 
     publish(&ctx, Topic::Profile).await
 }
 
-async fn delete(
-    ctx: Context,
-    shared: Shared,
-    DeleteChild { agent_id, turn_id }: DeleteChild,
-) -> Result<bool> {
+async fn delete(ctx: &Context, agent_id: String) -> Result<bool> {
     let ctx = &ctx.shielded();
-    match turn_id {
-        Some(turn) => drop(
-            shared
-                .session
-                .control(ctx, async |it| check_turn(it, &turn, "deleteSubAgent").await)
-                .await?,
-        ),
-        None => check_not_retired(ctx).await?,
-    }
     let mut children = load(ctx).await?;
     let Some(place) = children.iter().position(|child| child.agent_id == agent_id) else {
         return Ok(false);

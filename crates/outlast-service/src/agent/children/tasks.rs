@@ -141,6 +141,10 @@ async fn begin(
     let tool = if matches!(whom, Whom::New(_)) { "createSubAgent" } else { "messageSubAgent" };
     let brief =
         shared.session.control(ctx, async |it| check_turn(it, &turn_id, tool).await).await?;
+    if message.as_ref().is_some_and(|message| message.trim().is_empty()) {
+        // Found any later, it would leave a child whose id the model was never told.
+        return Err(Error::bad_request("the task is empty"));
+    }
     match whom {
         Whom::New(spec) => {
             let servers = shared.workshop.server_ids();
