@@ -36,5 +36,6 @@ mod operator;
 mod random_controls;
 mod restate;
 mod sandbox;
+mod service;
 mod simulation;
 mod turns;

@@ -6,7 +6,7 @@ mod conformance;
 mod faults;
 mod official;
 mod processes;
-mod remote;
+pub mod remote;
 mod service;
 mod settings;
 

@@ -13,7 +13,7 @@ use crate::support::{
 
 on!(a_command_sees_only_its_own_workspace: sqlite = Sqlite);
 on!(the_network_must_be_granted: sqlite = Sqlite);
-on!(output_is_bounded_and_keeps_both_ends: sqlite = Sqlite);
+on_both_engines!(output_is_bounded_and_keeps_both_ends);
 on!(without_bubblewrap_each_command_needs_approval: sqlite = Sqlite, replaying = Replaying);
 on!(losing_bubblewrap_in_mid_turn_brings_approvals: sqlite = Sqlite);
 on!(unconfined_commands_leave_no_process: sqlite = Sqlite);

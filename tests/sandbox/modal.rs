@@ -26,11 +26,11 @@ use crate::support::{Backend, app::Served, assert_contains, process::tools};
 const NAME: &str = "restate-agent-da80f1937c3de4f3f5e34b2073882d46";
 const SECRET: &str = "marker-secret";
 
-on!(a_turn_shares_one_container_and_files_outlast_it: sqlite = Sqlite);
-on!(every_way_out_of_a_turn_ends_the_container: sqlite = Sqlite);
-on!(failures_are_told_and_not_remembered: sqlite = Sqlite);
-on!(a_caller_takes_over_from_one_that_is_stopped: sqlite = Sqlite);
-on!(a_sandbox_keeps_its_provider_until_it_is_destroyed: sqlite = Sqlite);
+on_both_engines!(a_turn_shares_one_container_and_files_outlast_it);
+on_both_engines!(every_way_out_of_a_turn_ends_the_container);
+on_both_engines!(failures_are_told_and_not_remembered);
+on_both_engines!(a_caller_takes_over_from_one_that_is_stopped);
+on_both_engines!(a_sandbox_keeps_its_provider_until_it_is_destroyed);
 
 struct StandIn(TempDir);
 

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use super::{Agent, codes};
 use crate::support::{Backend, outside::Request};
 
-on!(a_search_returns_bounded_pages: sqlite = Sqlite);
-on!(a_failed_search_is_never_an_empty_one: sqlite = Sqlite);
+on_both_engines!(a_search_returns_bounded_pages);
+on_both_engines!(a_failed_search_is_never_an_empty_one);
 
 fn search() -> [(&'static str, Value); 1] {
     [("webSearch", json!({ "query": "durable agents", "maxResults": 2 }))]

@@ -155,11 +155,15 @@ impl World {
     }
 
     pub async fn history(&self) -> Vec<Value> {
+        self.history_of("a").await
+    }
+
+    pub async fn history_of(&self, agent: &str) -> Vec<Value> {
         let mut entries = Vec::new();
         loop {
             let (_, page) = self
                 .post(
-                    "/AgentSession/a/history",
+                    &format!("/AgentSession/{agent}/history"),
                     json!({ "fromSequence": entries.len() + 1, "limit": 100 }),
                 )
                 .await;

@@ -6,8 +6,8 @@
 use std::sync::Arc;
 
 use outlast::{
-    Agent, AgentBuilder, Candidate, Error, Output, Plan, Question, Result, ToolUse, TurnContext,
-    Verdict, model::Message,
+    Agent, AgentBuilder, Candidate, Ending, Error, Output, Plan, Question, Result, ToolUse,
+    TurnContext, Verdict, model::Message,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use crate::agent::profile::Guardrail;
 
 /// Stands for a guardrail's id when none could be checked.
-const UNCHECKED: &str = "*";
+pub(crate) const UNCHECKED: &str = "*";
 const MAX_MESSAGE_CHARS: usize = 4_000;
 const MAX_REQUEST_CHARS: usize = 32_000;
 const MAX_MESSAGES: usize = 40;
@@ -178,6 +178,9 @@ impl Guardrails {
         });
         let outcome = self.policy.run(cx, case.to_string()).await?;
         cx.charge(outcome.usage);
+        if let Ending::Failed { error, .. } = &outcome.ending {
+            return Err(Error::internal(error));
+        }
         let unreadable = |what: &str| Error::internal(format!("the verdict {what}"));
         let ruling: Ruling = outcome.into_value().map_err(|_| unreadable("could not be read"))?;
         if ruling.decision == Decision::Allow {
@@ -207,10 +210,10 @@ impl Objection {
         format!("{} {} Do not try it in another form.", self.heading(), self.reason.trim())
     }
 
-    /// The second block by one guardrail ends the turn. The first has left its note.
+    /// The second block by one guardrail ends the turn. The first has left a note, or a program's error.
     fn verdict<T>(&self, cx: &TurnContext, refusal: T) -> Verdict<T> {
         let mut notes =
-            cx.since_request().iter().skip(1).filter(|it| matches!(it, Message::User { .. }));
+            cx.since_request().iter().skip(1).filter(|it| !matches!(it, Message::Assistant(_)));
         match notes.any(|note| note.text().contains(&self.heading())) {
             true => Verdict::Replace(refusal),
             false => Verdict::Reject(self.in_words()),

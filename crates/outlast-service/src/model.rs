@@ -85,10 +85,12 @@ impl Models {
         Ok(if settings.show_reasoning == Some(true) { agent.show_reasoning() } else { agent })
     }
 
-    /// The one that checks guardrails.
+    /// The one that checks guardrails. Whoever sends a message can choose the agent's model, so that
+    /// is never the judge of the service's own.
     pub fn for_policy(&self, config: &Config) -> Result<AgentBuilder> {
+        let has_none_of_its_own = self.settings.guardrails.as_ref().is_none_or(Vec::is_empty);
         self.on(named(&self.settings.guardrail_model)
-            .or(config.model.as_deref())
+            .or(config.model.as_deref().filter(|_| has_none_of_its_own))
             .unwrap_or(&self.default))
     }
 

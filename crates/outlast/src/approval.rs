@@ -11,7 +11,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use futures::channel::oneshot;
+use futures::{FutureExt, channel::oneshot, select_biased};
 use outlast_engine::{Context, Error, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -186,7 +186,15 @@ impl TurnContext {
             deadline,
             reply,
         })));
-        let decision = replied.await.map_err(|_| Error::cancelled())?;
+        let stopped = async {
+            let Some(call) = &self.call else { return std::future::pending().await };
+            call.stop.requested().await
+        };
+        // Giving the wait up has the request withdrawn.
+        let decision = select_biased! {
+            decision = replied.fuse() => decision.map_err(|_| Error::cancelled())?,
+            () = stopped.fuse() => return Err(Error::cancelled()),
+        };
         if let (true, Some(call)) = (decision.approved, shown) {
             call.approved.lock().extend(calls.into_iter().map(|shown| shown.input));
         }

@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{Shared, at_most, changing, check_not_retired, identity::Identity, memory, reading};
-use crate::{stored, workshop::Workshop};
+use crate::{guardrails::UNCHECKED, stored, workshop::Workshop};
 
 /// Its profile, and the descriptions of its memories.
 pub const PROFILE: KeyedHandler<(), Profile> = reading("profile");
@@ -243,8 +243,8 @@ impl Config {
         Guardrail::check_all(&mut self.guardrails)?;
         self.tools.check()?;
         // In a step, since it depends on the service's settings.
-        let workshop = workshop.clone();
-        ctx.step("check", async move { workshop.check(&self).map(|()| self) }).await
+        let (workshop, config) = (workshop.clone(), self.clone());
+        ctx.step("check", async move { workshop.check(&config) }).await.map(|()| self)
     }
 }
 
@@ -257,7 +257,10 @@ impl Guardrail {
                 text("guardrails.id", id, MAX_NAME_BYTES)?,
                 text("guardrails.rule", rule, MAX_RULE_BYTES)?,
             );
-            if !ids.insert(id.clone()) {
+            if id == UNCHECKED {
+                let why = format!("a guardrail cannot have the id `{id}`, which stands for all");
+                return Err(Error::bad_request(why));
+            } else if !ids.insert(id.clone()) {
                 return Err(Error::bad_request(format!("two guardrails have the id `{id}`")));
             }
         }

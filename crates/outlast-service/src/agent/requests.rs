@@ -100,9 +100,9 @@ async fn ask(
     if model.is_some() || budget.is_some() {
         let old = Config::load(&ctx).await?;
         let chosen = Config {
-            model: model.clone().or(old.model),
-            budget: budget.or(old.budget),
-            ..Config::default()
+            model: model.clone().or(old.model.clone()),
+            budget: budget.map(|it| it.or(old.budget.unwrap_or_default())).or(old.budget),
+            ..old
         };
         let chosen = chosen.checked(&ctx, &shared.workshop).await?;
         ask = ask.choosing(json!(Choices { model: model.and(chosen.model), effort, budget }));

@@ -206,6 +206,12 @@ impl<H: Host> Turn<H> {
                 self.think().await;
             }
         };
+        // A hook's last charge comes with its verdict, and no wait may have followed that.
+        while let Some(Some(event)) = self.inbox.next().now_or_never() {
+            if let Event::Spent(spent) = event {
+                self.log(Record::Spent(spent));
+            }
+        }
         Some(self.release(ending).await)
     }
 

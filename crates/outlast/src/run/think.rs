@@ -24,6 +24,8 @@ const LEAST_OUTPUT_TOKENS: u32 = 1_024;
 impl<H: Host> Turn<H> {
     /// Asks the model what to do next. A steer or an interrupt stops the call.
     pub(super) async fn think(&mut self) {
+        // Nobody may approve what has been dropped while the next call runs.
+        self.withdraw_unwanted_approvals().await;
         self.record(Record::Thinking);
         if self.make_room().await {
             return;
