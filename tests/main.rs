@@ -38,4 +38,5 @@ mod restate;
 mod sandbox;
 mod service;
 mod simulation;
+mod terminal;
 mod turns;

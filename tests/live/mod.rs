@@ -2,16 +2,14 @@
 
 mod benchmarks;
 
-use axum::body::Bytes;
 use futures::TryStreamExt;
 use outlast::live::{Cursor, Event, Events, Part, connect};
 use outlast_service::agent::profile::UPDATE_PROFILE;
 use serde_json::{Value, json};
-use tokio::sync::mpsc::UnboundedSender;
 
 use crate::support::{
     Backend, eventually, free_address,
-    outside::{chunk, event},
+    outside::Writing,
     process::{Process, clean, outlast},
     wire::{Script, Wire},
     world::World,
@@ -68,27 +66,6 @@ impl Watcher {
             }
         }
         lines
-    }
-}
-
-struct Writing(UnboundedSender<Bytes>);
-
-impl Writing {
-    async fn next(world: &World) -> Self {
-        Self(world.model.next().await.stream())
-    }
-
-    fn delta(&self, delta: Value) -> &Self {
-        self.0.send(event(chunk(delta)).into()).unwrap();
-        self
-    }
-
-    fn text(&self, text: &str) -> &Self {
-        self.delta(json!({ "content": text }))
-    }
-
-    fn end(&self) {
-        self.0.send("data: [DONE]\n\n".into()).unwrap();
     }
 }
 

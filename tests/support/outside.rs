@@ -231,3 +231,29 @@ pub fn chunk(delta: Value) -> Value {
 pub fn event(data: Value) -> String {
     format!("data: {data}\n\n")
 }
+
+/// A reply that the model is in the middle of.
+pub struct Writing(pub mpsc::UnboundedSender<Bytes>);
+
+impl Writing {
+    pub async fn next(outside: &Outside) -> Self {
+        Self(outside.model.next().await.stream())
+    }
+
+    pub fn delta(&self, delta: Value) -> &Self {
+        self.0.send(event(chunk(delta)).into()).unwrap();
+        self
+    }
+
+    pub fn text(&self, text: &str) -> &Self {
+        self.delta(json!({ "content": text }))
+    }
+
+    pub fn reasoning(&self, text: &str) -> &Self {
+        self.delta(json!({ "reasoning": text }))
+    }
+
+    pub fn end(&self) {
+        self.0.send("data: [DONE]\n\n".into()).unwrap();
+    }
+}

@@ -6,6 +6,8 @@ use clap::{Args, Parser, Subcommand};
 use outlast::Result;
 use outlast_service::Settings;
 
+use crate::exit::Exit;
+
 /// AI agents that survive crashes, deploys and week-long waits.
 #[derive(Parser)]
 #[command(name = "outlast", version)]
@@ -20,15 +22,35 @@ pub(crate) struct Arguments {
 pub(crate) enum Command {
     /// Run the agent service (the default)
     Serve,
-    /// Send a message to the running service, and print the answer
-    Ask {
-        /// Whose conversation it joins
-        #[arg(long, value_name = "ID", default_value = "demo")]
-        agent: String,
-        /// What to say
-        #[arg(required = true)]
-        message: Vec<String>,
+    /// Talk to an agent, and watch it work
+    Chat(Agent),
+    /// Send one message, and print the answer
+    #[command(after_help = Exit::HELP)]
+    Ask(Ask),
+    /// List the agents, and what each is doing
+    Agents(Format),
+    /// Print an agent's conversation
+    History {
+        #[command(flatten)]
+        agent: Agent,
+        /// The number of the first entry
+        #[arg(long, value_name = "N", default_value_t = 1)]
+        from: u64,
+        #[command(flatten)]
+        format: Format,
     },
+    /// List what waits for a person
+    Approvals {
+        /// Only this agent's, and its sub-agents'
+        #[arg(long, value_name = "ID")]
+        agent: Option<String>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Say yes to an approval
+    Approve(Decide),
+    /// Say no to an approval
+    Reject(Decide),
     /// Check the settings, the models, the MCP servers and the sandbox, and say what to fix
     Doctor,
     /// List the invocations that have not finished, or act on one
@@ -41,6 +63,50 @@ pub(crate) enum Command {
         /// A new directory, which `serve --data` can then use
         to: PathBuf,
     },
+}
+
+#[derive(Args)]
+pub(crate) struct Agent {
+    /// Whose conversation it is
+    #[arg(long = "agent", value_name = "ID", default_value = "demo")]
+    pub id: String,
+}
+
+#[derive(Args)]
+pub(crate) struct Format {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Ask {
+    #[command(flatten)]
+    pub agent: Agent,
+    /// An image or a PDF to send along; may be repeated
+    #[arg(long, value_name = "FILE")]
+    pub attach: Vec<PathBuf>,
+    /// At an approval, wait for someone to decide it
+    #[arg(long)]
+    pub wait: bool,
+    #[command(flatten)]
+    pub format: Format,
+    /// What to say [default: stdin, which a last `-` also adds]
+    pub message: Vec<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct Decide {
+    /// As `outlast approvals` shows it
+    pub id: String,
+    /// Its owner, or an agent above that [default: look it up]
+    #[arg(long, value_name = "ID")]
+    pub agent: Option<String>,
+    /// What to tell the model
+    #[arg(long)]
+    pub reason: Option<String>,
+    #[command(flatten)]
+    pub format: Format,
 }
 
 #[derive(Subcommand)]
@@ -72,7 +138,7 @@ pub(crate) struct Flags {
     config: Option<PathBuf>,
     /// provider:model, or demo
     #[arg(long, global = true)]
-    model: Option<String>,
+    pub model: Option<String>,
     /// The data directory [default: .outlast]
     #[arg(long, global = true, value_name = "DIR")]
     data: Option<PathBuf>,

@@ -47,7 +47,7 @@ table! {
         compactor_model: String = "COMPACTOR_MODEL";
         /// Whether programs are the model's only way to call tools.
         code_mode: bool = "AGENT_CODE_MODE";
-        /// The model that checks guardrails. By default it is the agent's own.
+        /// The model that checks guardrails. By default it is the service's `model`.
         guardrail_model: String = "GUARDRAIL_MODEL";
         /// They hold for every agent, beside its own.
         guardrails: Vec<Guardrail>;
@@ -153,11 +153,13 @@ impl Settings {
             .map_or(format!("http://{}", self.listen()), |url| url.trim_end_matches('/').into())
     }
 
-    pub(crate) fn listen(&self) -> SocketAddr {
+    /// Where `/api` is served, or the default.
+    pub fn listen(&self) -> SocketAddr {
         self.listen.unwrap_or(([127, 0, 0, 1], 3000).into())
     }
 
-    pub(crate) fn ingress(&self) -> SocketAddr {
+    /// Where the embedded engine answers, or the default.
+    pub fn ingress(&self) -> SocketAddr {
         self.ingress.unwrap_or(([127, 0, 0, 1], 8080).into())
     }
 

@@ -2,7 +2,7 @@
 
 use std::{pin::pin, time::Duration};
 
-use futures::{Stream, TryStreamExt, stream};
+use futures::{FutureExt, Stream, TryStreamExt, stream};
 use outlast_engine::{Client, Error, Result, Retry};
 
 use super::{
@@ -14,6 +14,31 @@ use crate::TurnId;
 pub(crate) const RECONNECT: Retry =
     Retry::attempts(65).first_delay(Duration::from_millis(100)).max_delay(Duration::from_secs(1));
 const WATCH_SECONDS: u64 = 60;
+
+/// Makes a request again, for about a minute, while the server cannot be reached. Any other answer
+/// is final. A request that changes something needs an [`idempotency_key`].
+pub async fn patiently<T, F>(mut request: impl FnMut() -> F) -> Result<T>
+where
+    F: Future<Output = Result<T>>,
+{
+    let attempt = || {
+        request().map(|answer| match answer {
+            Err(error) if is_unreachable(&error) => Err(error),
+            answered => Ok(answered),
+        })
+    };
+    RECONNECT.run(attempt).await?
+}
+
+/// Whether a client's request failed for want of a server.
+pub fn is_unreachable(error: &Error) -> bool {
+    error.code() == 503
+}
+
+/// A new key, with which a request whose answer was lost can be sent again. Not for handler code.
+pub fn idempotency_key() -> String {
+    crate::nonce()
+}
 
 /// A turn's last word.
 #[derive(Clone, Debug)]
@@ -94,17 +119,11 @@ impl Session {
         message: impl Into<Ask>,
     ) -> Result<Answer> {
         let start = client.call(self.last_sequence.key(agent), &()).await? + 1;
-        // With a key, a request whose answer was lost can be sent again.
-        let (key, ask) = (crate::nonce(), message.into());
-        let asked = RECONNECT.run(|| async {
-            match client.call(self.ask.key(agent).idempotency_key(&key), &ask).await {
-                Err(unreachable) if unreachable.code() == 503 => Err(unreachable),
-                answered => Ok(answered),
-            }
-        });
-        let asked = asked.await??;
+                let (key, ask) = (idempotency_key(), message.into());
+        let asked =
+            patiently(|| client.call(self.ask.key(agent).idempotency_key(&key), &ask)).await?;
 
-        let mut is_taken = false;
+let mut is_taken = false;
         let mut entries = pin!(self.follow(client, agent, start));
         while let Some(Numbered { entry, .. }) = entries.try_next().await? {
             if let (

@@ -44,7 +44,7 @@ use self::{
 };
 pub use self::{
     approvals::{Resolution, ResolveApproval},
-    client::Answer,
+    client::{Answer, idempotency_key, is_unreachable, patiently},
     controller::Controller,
     history::{
         Attached, CallReport, CallStatus, Delivery, Entry, Event, History, Numbered, Phase,
