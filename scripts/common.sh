@@ -39,6 +39,21 @@ install_modal() {
   install_pip tests/sandbox/requirements.txt "$OUTLAST_TEST_TOOLS/modal"
 }
 
+install_web_tools() {
+  install_npm tests/web/package.json "$OUTLAST_TEST_TOOLS/web"
+}
+
+# Sets CHROMIUM to the browser for the web UI's tests. As root on Debian, it installs one if need be.
+install_browser() {
+  install_web_tools
+  CHROMIUM=${CHROMIUM:-$(command -v chromium chromium-browser google-chrome | head -n 1 || true)}
+  if [ -z "$CHROMIUM" ] && [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; then
+    apt-get update -qq && apt-get install -qq --yes --no-install-recommends chromium
+  fi
+  export CHROMIUM=${CHROMIUM:-chromium}
+  need "$CHROMIUM" "the package chromium; or set CHROMIUM to the path of Chrome or Chromium"
+}
+
 # Puts a `bwrap` on the PATH, and checks that it works where the tests will run.
 install_bubblewrap() {
   local own=$OUTLAST_TEST_TOOLS/bubblewrap

@@ -66,8 +66,9 @@ async fn an_unreachable_model_fails_the_turn(backend: Backend) {
 /// The status from each of the two listeners.
 async fn statuses(world: &World, headers: &[(&str, &str)]) -> [u16; 2] {
     let mut statuses = [0; 2];
-    for (status, url) in
-        statuses.iter_mut().zip([format!("{}/restate/health", world.ingress), world.api.clone()])
+    for (status, url) in statuses
+        .iter_mut()
+        .zip([format!("{}/restate/health", world.ingress), format!("{}/api/service", world.api)])
     {
         let request = headers
             .iter()
@@ -96,7 +97,7 @@ async fn pages_from_elsewhere_are_refused() {
 }
 
 #[tokio::test]
-async fn a_token_guards_all_but_the_health_route() {
+async fn a_token_guards_all_but_the_page_and_the_health_route() {
     let world = World::start_with(Backend::Sqlite, &outlast(), |serve| {
         _ = serve.env("OUTLAST_TOKEN", "secret")
     })

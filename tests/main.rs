@@ -40,3 +40,4 @@ mod service;
 mod simulation;
 mod terminal;
 mod turns;
+mod web;

@@ -5,7 +5,7 @@ mod benchmarks;
 use futures::TryStreamExt;
 use outlast::live::{Cursor, Event, Events, Part, connect};
 use outlast_service::agent::profile::UPDATE_PROFILE;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::{
     Backend, eventually, free_address,

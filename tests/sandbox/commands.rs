@@ -144,7 +144,7 @@ async fn losing_bubblewrap_in_mid_turn_brings_approvals(backend: Backend) {
     agent.world.crash_and_restart().await;
     assert_contains(
         agent.world.process.output(),
-        "does not work here (No permissions to create a namespace)",
+        "does not work here (exit code 1: No permissions to create a namespace)",
     );
 
     agent.asked = Some(agent.world.model.next().await);

@@ -7,8 +7,11 @@ use std::{
 };
 
 use outlast::{
+    Ending, Error, Outcome, Result, Tool,
+    model::Attachment,
+    session::Watch,
     session::{idempotency_key, patiently},
-    Ending, Error, Outcome, Result, Tool, model::Attachment, session::Watch, shutdown_signal,
+    shutdown_signal,
 };
 use outlast_service::{
     AGENT, Settings,

@@ -48,8 +48,8 @@ async fn banner(settings: &Settings, service: &Service) -> String {
     let sandbox = isolation(settings, service.sandboxes()).await.detail;
     let sandbox = sandbox.replace('\n', "\n            ");
     format!(
-        "Outlast is serving.\n  Model     {model}\n  Engine    {engine}\n  Sandbox   {sandbox}\n  API       http://{}\n\
-         Try: outlast ask \"What is the weather in Berlin?\"",
+        "Outlast is serving.\n  Model     {model}\n  Engine    {engine}\n  Sandbox   {sandbox}\n  Web UI    http://{}\n\
+         Open that, or try: outlast ask \"What is the weather in Berlin?\"",
         service.api_address()
     )
 }

@@ -1,6 +1,4 @@
-//! The routes under `/api`.
-
-use std::sync::Arc;
+//! The routes of the listener that people use: the web UI, and `/api`.
 
 use axum::{
     Json, Router,
@@ -10,31 +8,45 @@ use axum::{
     response::IntoResponse,
     routing::{get, post},
 };
-use outlast::{Client, Error, Result, http::Access, live::Watching};
+use outlast::{Client, Error, Result, http::Access, model::providers, variable};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
+    AGENT, demo, forward,
     metrics::Metrics,
     triggers::{FIRE, Occurrence},
+    web,
+    workshop::Workshop,
 };
 
 pub(crate) fn router(
-    watching: &Watching,
+    workshop: &Workshop,
+    client: Client,
     access: Access,
     has_token: bool,
-    metrics: Option<Arc<Metrics>>,
 ) -> Router {
-    let health = Router::new().route("/api/health", get(async || Json(json!({ "status": "ok" }))));
+    let (watching, models) = (workshop.live.watch(AGENT, client.clone()), &workshop.models);
+    let open = web::routes().route("/api/health", get(async || Json(json!({ "status": "ok" }))));
     let routes = Router::new()
-        .route("/", get(async || "Outlast is running. Talk to it with: outlast ask \"Hello\"\n"))
+        .route("/api/service", get(Json(about(models.default_name()))))
         .route("/api/triggers/{source}", post(webhook))
         .fallback(async || Error::new(404, "not found"))
-        .with_state(watching.client().clone())
-        .merge(watching.routes())
-        .merge(metrics.map(Metrics::router).unwrap_or_default());
-    // Load balancers have no token.
-    if has_token { access.guard(routes).merge(health) } else { access.guard(routes.merge(health)) }
+        .with_state(client.clone())
+        .merge(forward::routes(client))
+        .merge(models.metrics.clone().map(Metrics::router).unwrap_or_default())
+        .merge(watching.routes());
+    // Load balancers have no token, and nor has the page that asks for it.
+    if has_token { access.guard(routes).merge(open) } else { access.guard(routes.merge(open)) }
+}
+
+/// When this process started, its model, and the others that are known to be at hand.
+fn about(model: &str) -> Value {
+    let keyed = providers().iter().filter(|provider| variable(provider.key_variable).is_some());
+    let named = keyed.filter_map(|it| Some(format!("{}:{}", it.name, it.default_model?)));
+    let others = named.chain([demo::NAME.into()]).filter(|name| name != model);
+    let started_at = jiff::Timestamp::now().as_millisecond();
+    json!({ "startedAt": started_at, "model": model, "otherModels": Vec::from_iter(others) })
 }
 
 #[derive(Deserialize)]

@@ -1,6 +1,8 @@
 //! A scripted stand-in for a model, so that the service can be tried with no key. The tools that
 //! it calls are the real ones.
 
+use std::time::Duration;
+
 use outlast::{
     async_trait,
     model::{Draft, Message, Model, ModelError, Reply, Request, ToolCall},
@@ -13,7 +15,27 @@ pub(crate) const NAME: &str = "demo";
 pub const NOTICE: &str = "`demo` is a script, not a real model. For a real one, set a provider's key, such as \
     OPENAI_API_KEY, or set AGENT_MODEL to provider:model.";
 
-const HELP: &str = "I understand \"weather in Berlin and Tokyo\", \"sleep 30 seconds\" and, during a sleep, \"cancel\".";
+const HELP: &str = "I understand a few requests, and call the real tools for them:
+
+- **Weather** in Berlin and Tokyo
+- **Sleep** 30 seconds and, during that, **cancel**
+- Run a **program**
+- Ask for my **approval**
+- Split the work between **sub-agents**
+- **Remember** that I like tea
+- **Remind** me every hour";
+
+const PROGRAM: &str = r#"async (tools) => {
+  const primes = [];
+  for (let n = 2; primes.length < 100; n++) {
+    if (primes.every((prime) => n % prime)) primes.push(n);
+  }
+  await tools.writeFile({ path: "primes.txt", content: primes.join("\n") });
+  await tools.listFiles({ path: "." });
+  return `The 100th prime is ${primes.at(-1)}. All 100 are in primes.txt.`;
+}"#;
+
+const TIME_PER_WORD: Duration = Duration::from_millis(15);
 
 pub(crate) struct Demo;
 
@@ -23,7 +45,7 @@ impl Model for Demo {
         NAME
     }
 
-    async fn reply(&self, request: Request<'_>, _: &Draft) -> Result<Reply, ModelError> {
+    async fn reply(&self, request: Request<'_>, draft: &Draft) -> Result<Reply, ModelError> {
         // This turn is all that has come since the last answer.
         let is_answer = |message: &Message| matches!(message, Message::Assistant(reply) if reply.calls.is_empty());
         let turn = request.messages.rsplit(is_answer).next().unwrap_or_default();
@@ -41,10 +63,18 @@ impl Model for Demo {
         let mut lines = Vec::from_iter(turn.iter().filter_map(report));
         if request.tools.is_empty() {
             lines.push("I stopped there, as I was told to.".into());
+        } else if lines.is_empty() && turn.iter().any(|it| matches!(it, Message::Tool { .. })) {
+            return Ok(Reply::text("All that I began is in the background."));
         } else if lines.is_empty() {
             lines.push(HELP.into());
         }
-        Ok(Reply::text(format!("{}\n\n({NOTICE})", lines.join("\n"))))
+        let text = format!("{}\n\n({NOTICE})", lines.join("\n\n"));
+        for word in text.split_inclusive(' ') {
+            draft.write(word);
+            #[expect(clippy::disallowed_methods, reason = "a model is called inside a step")]
+            tokio::time::sleep(TIME_PER_WORD).await;
+        }
+        Ok(Reply::text(text))
     }
 }
 
@@ -78,7 +108,32 @@ fn calls_for(text: &str, turn: &[Message]) -> Vec<ToolCall> {
             .map(|id| call("cancelOperation", json!({ "operationId": id, "reason": null })))
             .collect();
     }
+    if let Some(fact) = after(&["remember"]) {
+        let fact = Vec::from_iter(fact.iter().copied().skip_while(|word| is(word, &["that"])));
+        let fact = fact.join(" ");
+        let change = json!({ "operation": "create", "description": fact, "content": fact });
+        return vec![call("manageMemory", json!({ "changes": [change] }))];
+    }
+    if after(&["remind"]).is_some() {
+        let hourly = json!({
+            "scheduleId": "hourly", "message": "An hour has passed.",
+            "delaySeconds": 3_600, "repeatEverySeconds": 3_600, "whenBusy": "queue",
+        });
+        return vec![call("createSchedule", hourly)];
+    }
     let mut calls = Vec::new();
+    if after(&["program"]).is_some() {
+        calls.push(call("executeProgram", json!({ "source": PROGRAM })));
+    }
+    if after(&["approval"]).is_some() {
+        calls.push(call("humanApproval", json!({ "question": "May I go on?" })));
+    }
+    if after(&["sub-agent", "sub-agents"]).is_some() {
+        let tasks = [("Sleeper", "Sleep 5 seconds"), ("Programmer", "Run a program")];
+        calls.extend(tasks.map(|(name, task)| {
+            call("createSubAgent", json!({ "name": name, "initialMessage": task }))
+        }));
+    }
     if let Some(rest) = after(&["weather"]) {
         let places = rest.iter().skip_while(|word| !is(word, &["in", "for"])).skip(1);
         let places = places
@@ -117,6 +172,12 @@ fn result(message: &Message) -> Option<Value> {
 }
 
 fn report(message: &Message) -> Option<String> {
-    let result = result(message)?;
-    result["output"].as_str().or(result["message"].as_str()).map(str::to_owned)
+    let result = result(message).filter(|result| result.get("operationId").is_none())?;
+    let shown = result.get("output").unwrap_or(&result);
+    let words = [shown, &shown["response"], &shown["message"]].into_iter().find_map(Value::as_str);
+    Some(match words {
+        // A sub-agent's answer has the notice too.
+        Some(words) => words.replace(&format!("\n\n({NOTICE})"), ""),
+        None => format!("The tool returned:\n\n```json\n{shown:#}\n```"),
+    })
 }

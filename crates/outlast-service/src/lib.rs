@@ -9,6 +9,7 @@ mod api;
 pub mod client;
 mod demo;
 pub mod doctor;
+mod forward;
 mod guardrails;
 pub mod index;
 mod mcp;
@@ -20,6 +21,7 @@ mod stored;
 mod timing;
 mod tools;
 pub mod triggers;
+mod web;
 mod workshop;
 
 use std::{net::SocketAddr, sync::Arc};
@@ -61,9 +63,7 @@ impl Service {
         let listener = Listener::bind("address with --listen", settings.listen())?;
         let app = triggers::bind(index::bind(agent::app(workshop.clone()))).merge(own);
         let engine = app.start(engine(settings, token.clone())?).await?;
-        let watching = workshop.live.watch(AGENT, engine.client());
-        let metrics = workshop.models.metrics.clone();
-        let api = listener.serve(api::router(&watching, access, token.is_some(), metrics));
+        let api = listener.serve(api::router(&workshop, engine.client(), access, token.is_some()));
         Ok(Self { engine, api, workshop })
     }
 

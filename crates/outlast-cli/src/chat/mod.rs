@@ -18,9 +18,9 @@ use std::{
 
 use futures::{FutureExt, Stream, StreamExt, channel::mpsc};
 use outlast::{
-    session::is_unreachable,
     Result, Tool,
     live::Cursor,
+    session::is_unreachable,
     session::{Delivery, Entry, Numbered},
     shutdown_signal,
 };

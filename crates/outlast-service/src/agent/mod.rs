@@ -5,6 +5,7 @@
 
 pub mod approvals;
 pub mod children;
+pub mod files;
 pub mod identity;
 pub mod memory;
 pub mod profile;
@@ -42,6 +43,7 @@ pub(crate) fn app(workshop: Arc<Workshop>) -> App<Shared> {
     let parts = [
         approvals::bind,
         children::bind,
+        files::bind,
         identity::bind,
         memory::bind,
         profile::bind,

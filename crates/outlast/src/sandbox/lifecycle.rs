@@ -92,7 +92,7 @@ impl Sandbox {
         })
     }
 
-    async fn suspend_if_idle(&self) -> Result<(), ToolError> {
+    pub async fn suspend_if_idle(&self) -> Result<(), ToolError> {
         let mut ready = self.ready.lock().await;
         if Arc::strong_count(&self.users) > 1 {
             return Ok(());
@@ -115,7 +115,7 @@ impl Sandbox {
         Ok(())
     }
 
-    async fn recorded(&self) -> Result<Option<Home>, ToolError> {
+    pub async fn recorded(&self) -> Result<Option<Home>, ToolError> {
         self.store.get(RECORD).await?.map(|record| self.home(&record)).transpose()
     }
 

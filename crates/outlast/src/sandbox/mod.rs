@@ -13,6 +13,7 @@
 //!
 //! Only listing and reading are safe to repeat. A write, an edit or a command runs at most once.
 
+mod files;
 mod lifecycle;
 mod local;
 mod modal;
@@ -30,13 +31,14 @@ use std::{
 use outlast_engine::{Context, Result};
 use parking_lot::Mutex;
 
-use self::{lifecycle::Sandbox, visit::Visit};
 pub use self::{
+    files::Files,
     local::Local,
     modal::Modal,
     output::{Capture, Printed},
     provider::{Address, Command, Provider},
 };
+use self::{lifecycle::Sandbox, visit::Visit};
 use crate::AgentBuilder;
 
 /// Where commands find the sandbox's files.

@@ -119,11 +119,11 @@ impl Session {
         message: impl Into<Ask>,
     ) -> Result<Answer> {
         let start = client.call(self.last_sequence.key(agent), &()).await? + 1;
-                let (key, ask) = (idempotency_key(), message.into());
+        let (key, ask) = (idempotency_key(), message.into());
         let asked =
             patiently(|| client.call(self.ask.key(agent).idempotency_key(&key), &ask)).await?;
 
-let mut is_taken = false;
+        let mut is_taken = false;
         let mut entries = pin!(self.follow(client, agent, start));
         while let Some(Numbered { entry, .. }) = entries.try_next().await? {
             if let (

@@ -66,7 +66,7 @@ impl Bubblewrap {
             let why = match tokio::time::timeout(CHECK_WITHIN, running).await {
                 Ok(Ok(0)) => return Ok(()),
                 Ok(Ok(NOT_FOUND)) => return Err("bubblewrap is not installed.".to_owned()),
-                Ok(Ok(_)) => printed.stderr.to_string(),
+                Ok(Ok(code)) => format!("exit code {code}: {}", printed.stderr),
                 Ok(Err(error)) => error.to_string(),
                 Err(elapsed) => elapsed.to_string(),
             };
