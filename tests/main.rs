@@ -13,6 +13,7 @@
 #[macro_use]
 mod support;
 
+mod ag_ui;
 mod agents;
 mod bad_input;
 mod benchmarks;

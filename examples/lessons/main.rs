@@ -4,6 +4,8 @@
 
 use std::process::{ExitCode, Termination};
 
+#[path = "18_ag_ui.rs"]
+mod ag_ui;
 #[path = "06_approval.rs"]
 mod approval;
 #[path = "27_attachments.rs"]
@@ -83,6 +85,7 @@ const LESSONS: &[(&str, Main)] = &[
     ("15_peer_review.rs", || peer_review::main().report()),
     ("16_progress.rs", || progress::main().report()),
     ("17_mcp.rs", || mcp::main().report()),
+    ("18_ag_ui.rs", || ag_ui::main().report()),
     ("19_skills.rs", || skills::main().report()),
     ("20_programs.rs", || programs::main().report()),
     ("21_tool_search.rs", || tool_search::main().report()),

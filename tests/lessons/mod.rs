@@ -1,5 +1,6 @@
 //! Each lesson in `examples/lessons` does what it says that it teaches.
 
+mod ag_ui;
 mod mcp;
 mod running;
 mod sandbox_and_search;

@@ -21,6 +21,8 @@ pub struct Lesson {
     ingress: String,
     /// Where the process itself listens.
     address: String,
+    /// Where it serves AG-UI, if it does.
+    pub ag_ui: String,
     outside: Outside,
     _restate: Option<RestateServer>,
     _directory: TempDir,
@@ -41,6 +43,7 @@ impl Lesson {
     pub async fn start(number: &str, backend: Backend) -> Self {
         let (restate, outside) = (RestateServer::for_backend(backend).await, Outside::start());
         let (directory, address) = (TempDir::new().unwrap(), free_address().to_string());
+        let ag_ui = free_address().to_string();
         let mut command = clean(example("lesson"), directory.path());
         command
             .arg(number)
@@ -49,6 +52,7 @@ impl Lesson {
                 "PATH",
                 format!("{}/node_modules/.bin:{}", tools().display(), env::var("PATH").unwrap()),
             )
+            .env("AG_UI_LISTEN", &ag_ui)
             .env("DOCS_DIR", format!("{LESSONS}/../../docs"))
             .env("SKILLS_DIR", format!("{LESSONS}/skills"));
         match &restate {
@@ -75,6 +79,7 @@ impl Lesson {
             command,
             ingress,
             address,
+            ag_ui,
             outside,
             _restate: restate,
             _directory: directory,

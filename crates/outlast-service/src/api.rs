@@ -31,6 +31,7 @@ pub(crate) fn router(
     let routes = Router::new()
         .route("/api/service", get(Json(about(models.default_name()))))
         .route("/api/triggers/{source}", post(webhook))
+        .route("/api/ag-ui", outlast::ag_ui::endpoint(&watching))
         .fallback(async || Error::new(404, "not found"))
         .with_state(client.clone())
         .merge(forward::routes(client))

@@ -50,6 +50,23 @@ pub struct Approval {
     pub expires_at: Option<u64>,
 }
 
+/// A call that a session's client runs waits as an approval does, under an id that starts with this.
+const FOR_CLIENT: &str = "client_";
+
+pub(crate) fn client_request_id(call_id: &str) -> String {
+    format!("{FOR_CLIENT}{call_id}")
+}
+
+pub(crate) fn is_client_request(id: &str) -> bool {
+    id.starts_with(FOR_CLIENT)
+}
+
+impl Approval {
+    pub(crate) fn is_for_client(&self) -> bool {
+        is_client_request(&self.id)
+    }
+}
+
 /// What to ask a person. Any text converts into one.
 #[derive(Clone, Debug)]
 #[must_use]
@@ -136,6 +153,8 @@ impl Decision {
 
 /// On its way to the turn at the top.
 pub(crate) struct Request {
+    /// Only a request to the client has one yet.
+    pub id: Option<String>,
     pub asker: Option<String>,
     pub question: String,
     pub calls: Vec<ToolUse>,
@@ -178,6 +197,7 @@ impl TurnContext {
         let upwards = Vec::from_iter(self.upwards());
         let (top, (reply, replied)) = (upwards[upwards.len() - 1], oneshot::channel());
         top.seat.tell(Event::Approval(Box::new(Request {
+            id: None,
             asker: top.call.as_ref().map(|call| call.call.id.clone()),
             listeners: upwards.iter().flat_map(|cx| cx.role.hooks.on_approval.clone()).collect(),
             question,
@@ -199,6 +219,22 @@ impl TurnContext {
             call.approved.lock().extend(calls.into_iter().map(|shown| shown.input));
         }
         Ok(decision)
+    }
+
+    /// Only the turn at the top has client tools, and no listener hears of their calls.
+    pub(crate) async fn hand_to_client(&self, call: &RunningCall) -> Result<Decision> {
+        let (reply, replied) = oneshot::channel();
+        self.seat.tell(Event::Approval(Box::new(Request {
+            id: Some(client_request_id(&call.call.id)),
+            asker: Some(call.call.id.clone()),
+            listeners: Vec::new(),
+            question: String::new(),
+            calls: vec![call.as_it_stands()],
+            guardrail_id: None,
+            deadline: None,
+            reply,
+        })));
+        replied.await.map_err(|_| Error::cancelled())
     }
 }
 

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::{
     AgentBuilder, Approval, Decision, Problem, ToolUse,
+    approval::is_client_request,
     compaction::CompactionCause,
     hooks::hook,
     log::Record,
@@ -122,10 +123,10 @@ impl ProgressEvent {
             Record::Refused { reason, data, .. } => {
                 Self::Refused { reason: reason.clone(), data: data.clone() }
             }
-            Record::ApprovalOpened { approval, .. } => {
+            Record::ApprovalOpened { approval, .. } if !approval.is_for_client() => {
                 Self::ApprovalOpened { approval: approval.clone() }
             }
-            Record::ApprovalClosed { id, decision, .. } => {
+            Record::ApprovalClosed { id, decision, .. } if !is_client_request(id) => {
                 Self::ApprovalClosed { approval_id: id.clone(), decision: decision.clone() }
             }
             Record::HandedOff { tool } => Self::HandedOff { tool: tool.clone() },

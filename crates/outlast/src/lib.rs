@@ -32,6 +32,7 @@
 
 #![warn(missing_docs)]
 
+pub mod ag_ui;
 mod agent;
 mod approval;
 mod asking;

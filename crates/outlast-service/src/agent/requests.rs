@@ -3,7 +3,7 @@
 use outlast::{
     App, Ask, Budget, Context, KeyedHandler, Outcome, Result,
     model::{Attachment, Effort},
-    session::{Asked, Controller, Interrupt},
+    session::{Asked, ClientTool, Controller, Interrupt},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -34,6 +34,9 @@ pub struct Message {
     /// For that turn alone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub budget: Option<Budget>,
+    /// Tools that the sender runs, for a turn that this message starts at once.
+    #[serde(rename = "clientTools", default, skip_serializing_if = "Vec::is_empty")]
+    pub client_tools: Vec<ClientTool>,
 }
 
 impl<T: Into<String>> From<T> for Message {
@@ -93,8 +96,9 @@ async fn ask(
     message: Message,
     answer_to: Option<String>,
 ) -> Result<Asked> {
-    let Message { message, attachments, model, effort, budget } = message;
+    let Message { message, attachments, model, effort, budget, client_tools } = message;
     let mut ask = attachments.into_iter().fold(Ask::new(message), Ask::attach);
+    ask = client_tools.into_iter().fold(ask, Ask::offer);
     ask = answer_to.into_iter().fold(ask, Ask::answer_to);
     let model = model.filter(|model| !model.trim().is_empty());
     if model.is_some() || budget.is_some() {

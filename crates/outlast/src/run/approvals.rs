@@ -41,14 +41,14 @@ impl Approvals {
 
 impl<H: Host> Turn<H> {
     pub(super) async fn open_approval(&mut self, request: Request) {
-        let Request { asker, question, calls, guardrail_id, deadline, mut listeners, reply } =
+        let Request { id, asker, question, calls, guardrail_id, deadline, mut listeners, reply } =
             request;
         if self.halt.is_some() || reply.is_canceled() {
             return drop(reply.send(Decision::reject("The turn is ending.")));
         }
         let expires_at = deadline.map(crate::millis);
         let mut approval = Approval {
-            id: String::new(),
+            id: id.unwrap_or_default(),
             turn_id: self.progress.id.clone(),
             question,
             calls,
@@ -73,6 +73,7 @@ impl<H: Host> Turn<H> {
                 .any(|call| asker.as_ref().is_some_and(|it| root(it) == call.id));
         match logged {
             Some(logged) => (approval, listeners) = (logged, Vec::new()),
+            None if approval.is_for_client() => {}
             None => {
                 approval.id =
                     format!("approval_{}", digest(&approval, self.progress.approvals_opened))
@@ -111,7 +112,10 @@ impl<H: Host> Turn<H> {
         let (logged, _) = open
             .find(|(it, by)| by.as_deref() == asker && !self.approvals.waiting.contains_key(&it.id))
             .cloned()?;
-        if (&logged.question, &logged.calls) == (&wanted.question, &wanted.calls) {
+        // The client may be running its call already, so that stands as it was.
+        if logged.id == wanted.id
+            || (&logged.question, &logged.calls) == (&wanted.question, &wanted.calls)
+        {
             return Some(logged);
         }
         self.withdraw_approval(&logged.id, "The call has changed.").await;
@@ -124,7 +128,9 @@ impl<H: Host> Turn<H> {
         is_new: bool,
         has_listeners: bool,
     ) -> Result<BoxFuture<'static, Decision>> {
-        if let Some(approver) = self.role().hooks.approver.clone() {
+        if let Some(approver) = self.role().hooks.approver.clone()
+            && !approval.is_for_client()
+        {
             let (ctx, approval) = (self.ctx.clone(), approval.clone());
             let failed = |error| Decision::reject(format!("The approver failed: {error}"));
             return Ok(async move { approver(ctx, approval).await.unwrap_or_else(failed) }.boxed());

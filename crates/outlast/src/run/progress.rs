@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Approval, Decision, Ending, Output, TurnId,
+    approval::is_client_request,
     budget::Spent,
     log::{Judgement, Record, Replied},
     model::{Finish, Reply, Usage},
@@ -229,7 +230,14 @@ impl Progress {
                 self.approvals_opened += 1;
                 self.approvals.insert(approval.id.clone(), (approval.clone(), asker.clone()));
                 if let Some(call) = asker {
-                    self.marks.entry(call.clone()).or_default().was_gated = true;
+                    let mark = self.marks.entry(call.clone()).or_default();
+                    (mark.was_gated, mark.is_with_client) = (true, approval.is_for_client());
+                }
+            }
+            Record::ApprovalClosed { id, decision, .. } if is_client_request(id) => {
+                let call = self.approvals.remove(id).and_then(|(_, asker)| asker);
+                if let Some(mark) = call.and_then(|call| self.marks.get_mut(&call)) {
+                    mark.clients_answer = Some(decision.clone());
                 }
             }
             Record::ApprovalClosed { id, decision, withdrawn, .. } => {

@@ -8,7 +8,7 @@ use outlast_engine::{Context, Error, InvocationId, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{Controller, Kept, Session, Topic, publish, text};
-use crate::{Approval, Decision};
+use crate::{Approval, Decision, approval::is_client_request};
 
 const MAX_REASON_BYTES: usize = 4 << 10;
 /// A list ends early past this much. The rest show as those before them are decided.
@@ -71,16 +71,19 @@ fn key(id: &str) -> String {
 impl Session {
     /// The approvals that wait, oldest first, from any handler of the controller's object.
     pub async fn read_approvals(self, ctx: &Context) -> Result<Vec<Approval>> {
-        let ids = self.read_status(ctx).await?.approval_ids;
-        let approvals = try_join_all(ids.iter().map(|id| ctx.get(key(id)))).await?;
-        let mut bytes = 0;
-        let fits = |approval: &Approval| {
-            let has_room = bytes < MAX_LIST_BYTES;
-            bytes += serde_json::to_string(approval).map_or(0, |json| json.len());
-            has_room
-        };
-        Ok(approvals.into_iter().flatten().take_while(fits).collect())
+        read(ctx, &self.read_status(ctx).await?.approval_ids).await
     }
+}
+
+pub(super) async fn read(ctx: &Context, ids: &[String]) -> Result<Vec<Approval>> {
+    let approvals = try_join_all(ids.iter().map(|id| ctx.get(key(id)))).await?;
+    let mut bytes = 0;
+    let fits = |approval: &Approval| {
+        let has_room = bytes < MAX_LIST_BYTES;
+        bytes += serde_json::to_string(approval).map_or(0, |json| json.len());
+        has_room
+    };
+    Ok(approvals.into_iter().flatten().take_while(fits).collect())
 }
 
 impl Controller {
@@ -90,6 +93,11 @@ impl Controller {
         let reason = reason.filter(|reason| !reason.trim().is_empty());
         let reason = reason.map(|reason| text("reason", &reason, MAX_REASON_BYTES)).transpose()?;
         let decision = Decision { approved: decision == Resolution::Approved, reason };
+        Ok(!is_client_request(&id) && self.decide(id, decision).await?)
+    }
+
+    /// Returns whether the request was waiting.
+    pub(super) async fn decide(&mut self, id: String, decision: Decision) -> Result<bool> {
         self.check_on_turn();
         let is_waiting = self
             .state

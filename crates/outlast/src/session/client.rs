@@ -3,7 +3,8 @@
 use std::{pin::pin, time::Duration};
 
 use futures::{FutureExt, Stream, TryStreamExt, stream};
-use outlast_engine::{Client, Error, Result, Retry};
+use outlast_engine::{Client, Error, KeyedHandler, Result, Retry};
+use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
     Ask, Asked, Entry, Event, History, Numbered, ReadHistory, Session, Snapshot, TurnStatus, Watch,
@@ -66,6 +67,17 @@ impl Answer {
     }
 }
 
+/// With a key, a request whose answer was lost can be sent again.
+pub(crate) async fn call_once<I: Serialize + Sync + 'static, O: DeserializeOwned + Send>(
+    client: &Client,
+    handler: KeyedHandler<I, O>,
+    agent: &str,
+    key: &str,
+    input: &I,
+) -> Result<O> {
+    patiently(|| client.call(handler.key(agent).idempotency_key(key), input)).await
+}
+
 impl Session {
     /// The history of `agent` from entry `from_sequence` on, and then each new entry as it comes.
     pub fn follow(
@@ -119,9 +131,7 @@ impl Session {
         message: impl Into<Ask>,
     ) -> Result<Answer> {
         let start = client.call(self.last_sequence.key(agent), &()).await? + 1;
-        let (key, ask) = (idempotency_key(), message.into());
-        let asked =
-            patiently(|| client.call(self.ask.key(agent).idempotency_key(&key), &ask)).await?;
+        let asked = call_once(client, self.ask, agent, &idempotency_key(), &message.into()).await?;
 
         let mut is_taken = false;
         let mut entries = pin!(self.follow(client, agent, start));

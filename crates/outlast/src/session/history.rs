@@ -6,9 +6,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{DelegatedBy, Delivered, Resolution};
+use super::{ClientToolCall, DelegatedBy, Delivered, Resolution};
 use crate::{
     Approval, CompactionCause, Ending, StopCause, TurnId,
+    approval::is_client_request,
     log::{Judgement, Record, Replied},
     millis,
     model::{ToolCall, Usage},
@@ -148,6 +149,8 @@ pub enum Event {
     },
     /// Nobody did: it expired, or is no longer wanted.
     ApprovalCancelled { approval_id: String, turn_id: TurnId, reason: String },
+    /// A call waits for the client to run it.
+    ClientToolRequest(ClientToolCall),
     /// A hook turned a message away. Its text is not kept.
     Refused { turn_id: TurnId, message_id: u64, reason: String },
     /// Another agent has the turn, by way of this tool.
@@ -338,6 +341,12 @@ pub(super) fn entries(record: &Record, Cursor { turn, at }: &mut Cursor) -> Vec<
             Event::Refused { turn_id, message_id: *number, reason: reason.clone() }
         }
         Record::HandedOff { tool } => Event::Handoff { turn_id, tool: tool.clone() },
+        Record::ApprovalOpened { approval, .. }
+            if let Some(call) = ClientToolCall::of(approval) =>
+        {
+            Event::ClientToolRequest(call)
+        }
+        Record::ApprovalClosed { id, .. } if is_client_request(id) => return Vec::new(),
         Record::ApprovalOpened { approval, asker: None } => {
             let waiting = Event::Progress {
                 turn_id,

@@ -16,7 +16,8 @@ use crate::{
 /// Decides which agent takes each turn of a session. An [`Agent`] is the simplest.
 ///
 /// Its methods are handler code. The async ones run in the controller, so they can use that
-/// object's state. The keys `controller`, `notifications`, `brief` and `approval/…` are taken.
+/// object's state. The keys `controller`, `notifications`, `brief`, `clientTools` and `approval/…`
+/// are taken.
 #[async_trait]
 pub trait Keeper: Send + Sync + 'static {
     /// All that a turn which is starting needs to know, so that later changes leave it alone. It is

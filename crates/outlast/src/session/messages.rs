@@ -4,7 +4,7 @@ use outlast_engine::{Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Attached;
+use super::{Attached, ClientTool};
 use crate::{TurnId, model::Attachment};
 
 /// A message to an agent.
@@ -19,6 +19,9 @@ pub struct Ask {
     /// For hooks and listeners. The model never sees it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub data: Option<Value>,
+    /// Tools that the sender runs. Only a turn that this message starts at once is given them.
+    #[serde(rename = "clientTools", default, skip_serializing_if = "Vec::is_empty")]
+    pub client_tools: Vec<ClientTool>,
     #[serde(skip)]
     pub(super) choices: Option<Value>,
     #[serde(skip)]
@@ -56,6 +59,7 @@ impl Ask {
             message: message.into(),
             attachments: Vec::new(),
             data: None,
+            client_tools: Vec::new(),
             choices: None,
             delegated_by: None,
             answer_to: None,
@@ -66,6 +70,13 @@ impl Ask {
     #[must_use]
     pub fn attach(mut self, attachment: Attachment) -> Self {
         self.attachments.push(attachment);
+        self
+    }
+
+    /// Offers a tool that the sender runs.
+    #[must_use]
+    pub fn offer(mut self, tool: ClientTool) -> Self {
+        self.client_tools.push(tool);
         self
     }
 }

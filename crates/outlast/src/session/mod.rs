@@ -20,6 +20,7 @@
 
 mod approvals;
 mod client;
+mod client_tools;
 mod compacting;
 mod controller;
 mod history;
@@ -27,6 +28,7 @@ mod keeper;
 mod messages;
 mod notifications;
 mod pages;
+mod receipts;
 mod turn;
 
 use std::time::Duration;
@@ -45,6 +47,7 @@ use self::{
 pub use self::{
     approvals::{Resolution, ResolveApproval},
     client::{Answer, idempotency_key, is_unreachable, patiently},
+    client_tools::{ClientTool, ClientToolCall, ClientToolOutcome, ResolveClientTool},
     controller::Controller,
     history::{
         Attached, CallReport, CallStatus, Delivery, Entry, Event, History, Numbered, Phase,
@@ -59,8 +62,9 @@ pub use self::{
     pages::read_history,
 };
 pub(crate) use self::{
-    client::RECONNECT,
+    client::{RECONNECT, call_once},
     pages::{Pages, all_records},
+    receipts::Note,
 };
 use crate::{Agent, Approval, Decision, Ending, Outcome, log::Format};
 
@@ -85,6 +89,10 @@ pub struct Session {
     pub approvals: KeyedHandler<(), Vec<Approval>>,
     /// Decides one. False if it is not waiting: the first decision wins.
     pub resolve_approval: KeyedHandler<ResolveApproval, bool>,
+    /// The calls that wait for the client that [offered](Ask::offer) their tools, oldest first.
+    pub client_tool_calls: KeyedHandler<(), Vec<ClientToolCall>>,
+    /// Answers one. False if it is not waiting: the first answer wins.
+    pub resolve_client_tool: KeyedHandler<ResolveClientTool, bool>,
     /// Says what has changed, and when.
     pub notifications: KeyedHandler<(), Snapshot>,
     /// Waits for the next change.
@@ -94,6 +102,7 @@ pub struct Session {
     /// The sequence number of the last entry, or 0.
     pub last_sequence: KeyedHandler<(), u64>,
 
+    pub(crate) receipt: KeyedHandler<Note, Option<String>>,
     name: &'static str,
     log_name: &'static str,
     do_turn: KeyedHandler<Launch, Option<Outcome>>,
@@ -132,11 +141,14 @@ impl Session {
             status: public(Handler::shared(controller, "status"), 0),
             approvals: public(Handler::shared(controller, "approvals"), 0),
             resolve_approval: public(Handler::exclusive(controller, "resolveApproval"), 60),
+            client_tool_calls: public(Handler::shared(controller, "clientToolCalls"), 0),
+            resolve_client_tool: public(Handler::exclusive(controller, "resolveClientTool"), 60),
             notifications: public(Handler::shared(controller, "notifications"), 0),
             watch: public(Handler::shared(controller, "watch"), 10),
             history: public(Handler::shared(log, "history"), 0),
             last_sequence: public(Handler::shared(log, "lastSequence"), 0),
 
+            receipt: public(Handler::shared(controller, "receipt"), 0),
             name: controller,
             log_name: log,
             do_turn: public(Handler::exclusive(log, "doTurn"), 60).private(),
@@ -203,6 +215,11 @@ impl Kept {
                 it.control(&ctx, async |it| Ok(it.withdraw(what.message_id))).await
             })
             .bind(self.status, async |it, ctx, ()| it.read_status(&ctx).await)
+            .bind(self.client_tool_calls, async |it, ctx, ()| it.read_client_tool_calls(&ctx).await)
+            .bind(self.resolve_client_tool, async |it, ctx, how| {
+                it.control(&ctx, async |it| it.resolve_client_tool(how).await).await
+            })
+            .bind(self.receipt, receipts::note)
             .bind(self.collect, controller::collect)
             .bind(self.on_turn_end, controller::on_turn_end)
             .bind(self.on_turn_lost, controller::on_turn_lost)

@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Kept, Session,
+    ClientTool, Kept, Session,
     approvals::{Opening, Withdrawal},
+    client_tools::equip,
     controller::{Collect, Envelope, Parcel, Report},
     notifications::Topic,
     pages::Pages,
@@ -33,6 +34,8 @@ const ACKNOWLEDGE_PAST_BYTES: usize = 64 << 10;
 pub(super) struct Launch {
     pub reason: Reason,
     pub brief: Result<Value>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub client_tools: Vec<ClientTool>,
 }
 
 /// What an invocation is for.
@@ -70,9 +73,10 @@ impl Reason {
 pub(super) async fn do_turn(
     kept: Kept,
     ctx: Context,
-    Launch { reason, brief }: Launch,
+    Launch { reason, brief, client_tools }: Launch,
 ) -> Result<Option<Outcome>> {
-    let (session, id, agent) = (*kept, reason.turn(ctx.invocation_id()), kept.agent(&ctx, &brief)?);
+    let (session, id) = (*kept, reason.turn(ctx.invocation_id()));
+    let agent = equip(kept.agent(&ctx, &brief)?, &client_tools)?;
     let (ctx, cancelled) = (ctx.shielded(), ctx.cancelled().map(drop).shared());
     let (role, envelope) = (Role::record(&ctx, &agent), collect(session, &ctx, 0, Vec::new(), 0));
     let (pages, recalled) = Pages::load(&ctx).await?;

@@ -78,6 +78,8 @@ pub(crate) struct Resumed {
     pub has_started: bool,
     pub child: Option<InvocationId>,
     pub was_gated: bool,
+    pub is_with_client: bool,
+    pub clients_answer: Option<crate::Decision>,
 }
 
 pub(crate) async fn run_call(cx: CallContext, resumed: Option<Resumed>) -> ToolResult {
@@ -100,7 +102,9 @@ pub(crate) async fn run_call(cx: CallContext, resumed: Option<Resumed>) -> ToolR
     }
     match running.traits.kind {
         Kind::AtMostOnce | Kind::SafeToRepeat => step::run(&cx).await,
-        Kind::Durable | Kind::Wait => conclude_in_step(&cx, durable::run(&cx).await).await,
+        Kind::Durable | Kind::Wait | Kind::Client => {
+            conclude_in_step(&cx, durable::run(&cx).await).await
+        }
         Kind::Handler => conclude_in_step(&cx, handler::run(&cx, None).await).await,
         Kind::Handoff => {
             let said = "Handed off. The other agent carries on from here.";
@@ -114,6 +118,12 @@ async fn what_became_of(cx: &CallContext, resumed: &Resumed) -> Option<ToolResul
     match resumed {
         Resumed { child: Some(child), .. } => {
             Some(conclude_in_step(cx, handler::run(cx, Some(child)).await).await)
+        }
+        Resumed { clients_answer: Some(answer), .. } => {
+            Some(conclude_in_step(cx, ToolResult::from_client(answer)).await)
+        }
+        Resumed { is_with_client: true, .. } => {
+            Some(conclude_in_step(cx, durable::run(cx).await).await)
         }
         Resumed { has_started: true, .. } => Some(ToolResult::cut_off()),
         _ => step::is_claimed(cx).await.then(ToolResult::cut_off),

@@ -154,6 +154,8 @@ pub(crate) enum Kind {
     Durable,
     /// Durable, but it only waits, so it can be started again from the log.
     Wait,
+    /// A session's client runs it, and the turn only waits.
+    Client,
     Handler,
     Handoff,
 }

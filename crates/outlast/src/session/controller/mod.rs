@@ -17,6 +17,7 @@ pub(super) use self::turns::{
 use super::{Delivery, Format, Kept, Session, Status, approvals};
 use crate::{
     Decision, TurnId,
+    approval::is_client_request,
     log::{Input, Record},
 };
 
@@ -52,13 +53,16 @@ pub(super) struct Active {
     steers: u32,
     /// The source and id of each delivery that has opened or steered it.
     delivered: Vec<(String, String)>,
-    /// The ids of the approvals that wait, oldest first.
+    /// The ids of the approvals and client tool calls that wait, oldest first.
     pub approvals: Vec<String>,
     /// Those that have been decided, until the turn has logged that.
     pub decisions: Vec<(String, Decision)>,
     /// The signal that the turn waits on. One sent before a turn has started would be lost.
     wake: Option<String>,
     continuations: u32,
+    /// They can be large, so they have a key of their own.
+    #[serde(default)]
+    has_client_tools: bool,
     /// The turn was lost, and `invocation` is only there to close its log.
     closing: bool,
 }
@@ -81,14 +85,14 @@ impl Kept {
         let ctx = ctx.shielded();
         let mut controller =
             Controller { session: self.clone(), ctx: ctx.clone(), state: load(&ctx).await? };
-        let before = controller.status();
+        let (before, waited) = (controller.status(), controller.state.waiting().to_vec());
         let result = transition(&mut controller).await?;
         let after = controller.status();
         if controller.state.last_message > 0 || after.is_retired {
             ctx.set(STATE, &controller.state);
         }
+        approvals::note_changes(&ctx, &waited, controller.state.waiting()).await?;
         if before != after {
-            approvals::note_changes(&ctx, &before.approval_ids, &after.approval_ids).await?;
             self.keeper.changed(&ctx, &before, &after).await?;
         }
         Ok(result)
@@ -102,17 +106,30 @@ impl Session {
     }
 }
 
+pub(super) async fn client_request_ids(ctx: &Context) -> Result<Vec<String>> {
+    Ok(load(ctx).await?.waiting().iter().filter(|id| is_client_request(id)).cloned().collect())
+}
+
 async fn load(ctx: &Context) -> Result<State> {
     Ok(ctx.get(STATE).await?.unwrap_or_default())
 }
 
 impl State {
+    fn waiting(&self) -> &[String] {
+        self.turn.as_ref().map_or(&[], |turn| &turn.approvals)
+    }
+
     fn status(&self) -> Status {
         let turn = self.turn.as_ref();
         Status {
             turn_id: turn.map(|turn| turn.id.clone()),
             is_live: turn.is_some_and(Active::is_live),
-            approval_ids: turn.map(|turn| turn.approvals.clone()).unwrap_or_default(),
+            approval_ids: self
+                .waiting()
+                .iter()
+                .filter(|id| !is_client_request(id))
+                .cloned()
+                .collect(),
             is_retired: self.is_retired,
         }
     }

@@ -9,8 +9,8 @@ use crate::{
     log::Input,
     model::store_attachments,
     session::{
-        Ask, Asked, Deliver, Delivered, Delivery, Interrupt, Queued, Routing, Session, Stats,
-        Status, WhenBusy, text,
+        Ask, Asked, ClientTool, Deliver, Delivered, Delivery, Interrupt, Queued, Routing, Session,
+        Stats, Status, WhenBusy, client_tools, text,
     },
 };
 
@@ -28,6 +28,7 @@ const MAX_WAITING_BYTES: usize = 5 * MAX_TEXT_BYTES / 2;
 struct Received {
     input: Input,
     answer_to: Option<String>,
+    client_tools: Vec<ClientTool>,
 }
 
 /// Each of these is what the [handler](Session) of that name does.
@@ -119,7 +120,9 @@ impl Controller {
 
 impl Controller {
     async fn receive(&self, ask: Ask) -> Result<Received> {
-        let Ask { message, attachments, data, choices, delegated_by, answer_to } = ask;
+        let Ask { message, attachments, data, client_tools, choices, delegated_by, answer_to } =
+            ask;
+        client_tools::check(&client_tools)?;
         let text = text("message", &message, MAX_TEXT_BYTES)?;
         if [&data, &choices].into_iter().flatten().any(|it| it.to_string().len() > MAX_DATA_BYTES) {
             let why = format!("`data` and the choices may have {} KiB each", MAX_DATA_BYTES >> 10);
@@ -131,21 +134,22 @@ impl Controller {
             store_attachments(&self.ctx, self.session.blobs(&self.ctx), attachments).await?;
         let input =
             Input { files, data, choices, delegated_by, ..Input::new(0, text, Delivery::Turn) };
-        Ok(Received { input, answer_to })
+        Ok(Received { input, answer_to, client_tools })
     }
 
-    fn accept(&mut self, Received { input, answer_to }: Received, delivery: Delivery) {
+    fn accept(&mut self, Received { input, answer_to, .. }: Received, delivery: Delivery) {
         self.state.last_message += 1;
         let number = self.state.last_message;
         self.state.queue.push(Input { number, delivery, ..input });
         self.state.waiters.extend(answer_to.map(|awakeable| (number, awakeable)));
     }
 
-    async fn start_or_queue(&mut self, message: Received) -> Result<Asked> {
+    async fn start_or_queue(&mut self, mut message: Received) -> Result<Asked> {
         let Some(active_turn_id) = self.status().turn_id else {
+            let client_tools = mem::take(&mut message.client_tools);
             self.accept(message, Delivery::Turn);
             return Ok(Asked::Start {
-                turn_id: self.start_turn().await?,
+                turn_id: self.start_turn(client_tools).await?,
                 stats: Stats { pending_messages: 0 },
             });
         };

@@ -12,12 +12,13 @@ use crate::{
     Decision, Ending, Outcome, TurnId,
     log::Input,
     session::{
-        Delivery, Kept,
+        ClientTool, Delivery, Kept,
         turn::{Launch, Reason},
     },
 };
 
 const BRIEF: &str = "brief";
+const CLIENT_TOOLS: &str = "clientTools";
 const CHECK_FOR: Duration = Duration::from_secs(10);
 /// Only for a turn that cannot replay even its first lines. Others stop after one try with no progress.
 const MAX_CONTINUATIONS: u32 = 100;
@@ -113,7 +114,7 @@ pub(crate) async fn on_turn_end(
         }
         it.free();
         if !it.state.queue.is_empty() {
-            it.start_turn().await?;
+            it.start_turn(Vec::new()).await?;
         }
         Ok(Some(answering.outcome.ending))
     });
@@ -180,6 +181,7 @@ pub(crate) async fn on_turn_lost(
                 let launch = Launch {
                     reason: Reason::Close { turn: watched.turn, error },
                     brief: it.brief().await?,
+                    client_tools: Vec::new(),
                 };
                 it.ctx.send(it.session.do_turn.key(it.ctx.key()), &launch);
             }
@@ -229,12 +231,17 @@ impl Controller {
     }
 
     /// Opens one turn with all that is queued.
-    pub(super) async fn start_turn(&mut self) -> Result<TurnId> {
+    pub(super) async fn start_turn(&mut self, client_tools: Vec<ClientTool>) -> Result<TurnId> {
         let mut messages = mem::take(&mut self.state.queue);
         let choices = messages.iter_mut().filter_map(|input| input.choices.take()).collect();
         let brief = self.session.keeper.brief(&self.ctx, choices).await;
         self.ctx.set(BRIEF, &brief);
-        let (id, invocation) = self.launch(Launch { reason: Reason::New, brief }).await?;
+        let has_client_tools = !client_tools.is_empty();
+        if has_client_tools {
+            self.ctx.set(CLIENT_TOOLS, &client_tools);
+        }
+        let (id, invocation) =
+            self.launch(Launch { reason: Reason::New, brief, client_tools }).await?;
         let mut turn = Active {
             id: id.clone(),
             invocation,
@@ -246,6 +253,7 @@ impl Controller {
             decisions: Vec::new(),
             wake: None,
             continuations: 0,
+            has_client_tools,
             closing: false,
         };
         turn.post(messages);
@@ -260,9 +268,12 @@ impl Controller {
 
     async fn relaunch(&mut self, reason: impl FnOnce(TurnId) -> Reason) -> Result<()> {
         let Some(turn) = self.state.turn.take() else { return Ok(()) };
-        let (_, invocation) = self
-            .launch(Launch { reason: reason(turn.id.clone()), brief: self.brief().await? })
-            .await?;
+        let client_tools = match turn.has_client_tools {
+            true => self.ctx.get(CLIENT_TOOLS).await?.unwrap_or_default(),
+            false => Vec::new(),
+        };
+        let (reason, brief) = (reason(turn.id.clone()), self.brief().await?);
+        let (_, invocation) = self.launch(Launch { reason, brief, client_tools }).await?;
         self.state.turn = Some(Active { invocation, wake: None, ..turn });
         Ok(())
     }
