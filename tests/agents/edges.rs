@@ -270,6 +270,29 @@ async fn a_decision_outlives_a_roll_over() {
 }
 
 #[tokio::test]
+async fn a_turn_rolls_over_after_a_nested_approval() {
+    let (paid, invocations) = (Effects::default(), Effects::default());
+    let model = Script::new().calls_all([relayed("pay", amount(5))]).says("Done.");
+    let noted = invocations.clone();
+    let agent = agent(&model)
+        .tools([pay(&paid).needs_approval(), relay()])
+        .instructions_with(async |cx: TurnContext| {
+            (0..1_000).for_each(|_| cx.clear("padding"));
+            Ok(String::new())
+        })
+        .tools_from(move |cx| {
+            let noting = noted.step(&cx, cx.invocation_id());
+            async { noting.await.map(|()| Toolset::default()) }
+        });
+    let mut world = World::new(agent).await;
+    world.ask("Go").await;
+    let approval = world.approval().await;
+    world.approve(&approval).await;
+    assert_eq!(world.answer().await.text, "Done.");
+    assert_eq!((paid.all().len(), invocations.all().len()), (1, 2));
+}
+
+#[tokio::test]
 async fn a_yes_after_the_deadline_does_not_count() {
     let paid = Effects::default();
     let model = Script::new().calls("pay", amount(5)).says("Done.");

@@ -332,6 +332,8 @@ impl Progress {
 
     fn count(&mut self, id: &str, result: &ToolResult) {
         self.marks.remove(id);
+        // Those of its nested calls too, or one that was gated would hold off every roll-over.
+        self.marks.extract_if(format!("{id}:")..format!("{id};"), |_, _| true).for_each(drop);
         self.has_blobs |= result.output().is_some_and(Output::is_preview);
         self.calls_succeeded += usize::from(CallStatus::of(result) == CallStatus::Succeeded);
         self.calls_unknown += usize::from(result.is_outcome_unknown());
