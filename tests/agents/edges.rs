@@ -12,7 +12,10 @@ use outlast::{
     testing::crash_here,
 };
 
-use super::*;
+use super::{
+    tools::{relay, relayed},
+    *,
+};
 
 const S: Session = Session::new("TestAgent", "TestAgentSession");
 
