@@ -363,7 +363,7 @@ async fn a_message_too_long_for_the_model_fails_alone(backend: Backend) {
     world.sees("failed").await;
 
     world.ask("Never mind").await;
-    let sent = world.model.next().await.body.to_string();
+    let sent = world.model.next().await.body["messages"].to_string();
     assert!(sent.len() < 10_000 && sent.contains("Still here."), "{sent}");
 }
 

@@ -103,6 +103,12 @@ pub(crate) enum Record {
         step: u32,
         call: CallReport,
     },
+    /// A call of a sub-agent's, whose outcome is unknown. Its others are not in this log.
+    UnknownBelow {
+        step: u32,
+        started: CallReport,
+        call: CallReport,
+    },
     ApprovalOpened {
         approval: Approval,
         /// The call that waits for it. A hook outside any call has none.

@@ -190,8 +190,10 @@ impl<H: Host> Turn<H> {
 
         let report = call.report(&result, self.progress.at);
         for Above { cx, place } in self.seat.upwards().filter(|_| result.is_outcome_unknown()) {
-            let call = CallReport { id: format!("{}:{}", place.id, report.id), ..report.clone() };
-            cx.seat.tell(Event::Unknown { step: cx.step, call });
+            let id = format!("{}:{}", place.id, report.id);
+            let started = CallReport::started(&id, &call.name, call.label.clone(), &call.arguments);
+            let call = CallReport { id, ..report.clone() };
+            cx.seat.tell(Event::Unknown { step: cx.step, started, call });
         }
         let Some((caller, caller_id)) = caller.zip(call.caller()) else {
             return self.record(match self.progress.operations.contains_key(&id) {

@@ -296,7 +296,9 @@ impl<H: Host> Turn<H> {
             Event::Screened(verdict) => self.take_verdict(verdict),
             Event::Grant { call, reply } => drop(reply.send(self.grant(call))),
             Event::Settle { call, spent } => self.settle(call, spent),
-            Event::Unknown { step, call } => self.record(Record::NestedFinished { step, call }),
+            Event::Unknown { step, started, call } => {
+                self.record(Record::UnknownBelow { step, started, call })
+            }
             Event::History(fields) => self.record(Record::Event(fields)),
             Event::Found(tools) => self.record(Record::Found { tools }),
             Event::Progress(event) => self.announce(|| event),

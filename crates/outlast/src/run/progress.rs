@@ -266,6 +266,7 @@ impl Progress {
             | Record::Rejected
             | Record::NestedStarted { .. }
             | Record::NestedFinished { .. }
+            | Record::UnknownBelow { .. }
             | Record::Spent(_)
             | Record::SummingUp { .. }
             | Record::Continued { .. } => {}

@@ -81,6 +81,7 @@ pub(crate) enum Event {
     /// A call of a sub-agent's has an unknown outcome, which is not for its model alone to report.
     Unknown {
         step: u32,
+        started: CallReport,
         call: CallReport,
     },
     Progress(ProgressEvent),

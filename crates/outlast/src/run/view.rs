@@ -107,8 +107,10 @@ self.held.insert(first_request.unwrap_or(self.held.len()), (note(text), false));
                 }
             }
             Record::OperationFinished { call, result, .. } => self.note(&operation_result(call, result)),
-            Record::NestedFinished { call, .. } => self.held.extend(unfinished(call).map(|it| (note(&it), false))),
-Record::SummingUp { why } => self.note(&format!(
+            Record::NestedFinished { call, .. } | Record::UnknownBelow { call, .. } => {
+                self.held.extend(unfinished(call).map(|it| (note(&it), false)));
+            }
+            Record::SummingUp { why } => self.note(&format!(
                 "{why}\nStop now, and call no tool. Tell the user briefly what was done, what was not, and \
                  which calls have an unknown outcome."
             )),

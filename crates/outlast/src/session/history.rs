@@ -372,6 +372,13 @@ pub(super) fn entries(record: &Record, Cursor { turn, at }: &mut Cursor) -> Vec<
         Record::NestedStarted { step, call } => {
             tools(turn_id, *step, ToolPhase::Started, vec![call.clone()])
         }
+        Record::UnknownBelow { step, started, call } => {
+            let phases = [(ToolPhase::Started, started), (ToolPhase::Finished, call)];
+            let event = |(phase, call): (_, &CallReport)| {
+                tools(turn.clone(), *step, phase, vec![call.clone()])
+            };
+            return phases.map(event).map(Entry::Event).into();
+        }
         Record::Message(input) => {
             let (text, delegated_by) = (input.text.clone(), input.delegated_by.clone());
             let message = Entry::User {
