@@ -193,7 +193,11 @@ impl<H: Host> Turn<H> {
             let id = format!("{}:{}", place.id, report.id);
             let started = CallReport::started(&id, &call.name, call.label.clone(), &call.arguments);
             let call = CallReport { id, ..report.clone() };
-            cx.seat.tell(Event::Unknown { step: cx.step, started, call });
+            cx.seat.tell(Event::Unknown {
+                step: cx.step,
+                started: started.into(),
+                call: call.into(),
+            });
         }
         let Some((caller, caller_id)) = caller.zip(call.caller()) else {
             return self.record(match self.progress.operations.contains_key(&id) {

@@ -234,7 +234,6 @@ impl<H: Host> Turn<H> {
     ///
     /// Every wait goes through here. Controls come first, so that no call of an outdated reply starts.
     async fn next_event<W: Future>(&mut self, work: W) -> Option<W::Output> {
-        #[expect(clippy::large_enum_variant, reason = "it is matched at once, and never stored")]
         enum Next {
             Cancelled,
             Woken,
@@ -297,7 +296,7 @@ impl<H: Host> Turn<H> {
             Event::Grant { call, reply } => drop(reply.send(self.grant(call))),
             Event::Settle { call, spent } => self.settle(call, spent),
             Event::Unknown { step, started, call } => {
-                self.record(Record::UnknownBelow { step, started, call })
+                self.record(Record::UnknownBelow { step, started: *started, call: *call })
             }
             Event::History(fields) => self.record(Record::Event(fields)),
             Event::Found(tools) => self.record(Record::Found { tools }),

@@ -81,8 +81,8 @@ pub(crate) enum Event {
     /// A call of a sub-agent's has an unknown outcome, which is not for its model alone to report.
     Unknown {
         step: u32,
-        started: CallReport,
-        call: CallReport,
+        started: Box<CallReport>,
+        call: Box<CallReport>,
     },
     Progress(ProgressEvent),
     History(serde_json::Map<String, serde_json::Value>),
