@@ -12,7 +12,7 @@ use crate::{
     support::{
         Backend, assert_contains, eventually, free_address, http, in_time,
         outside::Outside,
-        process::{Process, clean, example},
+        process::{Process, clean, example, signal},
         restate::RestateServer,
         world::World,
     },
@@ -44,6 +44,37 @@ async fn request_response_mode_replays_at_every_wait() {
     let running = app(&effects).start(engine(&server).request_response()).await.unwrap();
     assert_eq!(in_time(running.client().call(RUN, &())).await.unwrap(), "value");
     assert!(effects.count("attempt") >= 4 && effects.count("step") == 1, "{:?}", effects.all());
+}
+
+#[test]
+fn a_server_that_dies_as_a_handler_ends_leaves_no_thread_spinning() {
+    async fn scene() {
+        let (mut server, effects) = (RestateServer::start(&[]).await, Effects::default());
+        let id = server.process.id();
+        let app = App::new(effects.clone()).bind(RUN, move |_, effects: Effects, ()| async move {
+            // So that it cannot close its side of the request.
+            signal("STOP", id);
+            effects.add("ended");
+            Ok(String::new())
+        });
+        let running = app.start(engine(&server)).await.unwrap();
+        let client = running.client();
+        tokio::spawn(async move { client.call(RUN, &()).await });
+        eventually(async || (effects.count("ended") > 0).then_some(())).await;
+        server.process.kill();
+        tokio::time::sleep(Duration::from_millis(300)).await;
+    }
+    // On a thread of its own, which a task that never yields would hold for good.
+    let (done, is_done) = std::sync::mpsc::channel();
+    std::thread::spawn(move || {
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap()
+            .block_on(scene());
+        done.send(())
+    });
+    is_done.recv_timeout(Duration::from_secs(90)).unwrap();
 }
 
 #[tokio::test]

@@ -35,10 +35,18 @@ impl Process {
         self.child.wait().unwrap();
     }
 
-    pub fn terminate(&self) {
-        let kill = Command::new("sh").args(["-c", &format!("kill {}", self.child.id())]).status();
-        assert!(kill.unwrap().success());
+    pub fn id(&self) -> u32 {
+        self.child.id()
     }
+
+    pub fn terminate(&self) {
+        signal("TERM", self.id());
+    }
+}
+
+pub fn signal(name: &str, process: u32) {
+    let kill = Command::new("sh").args(["-c", &format!("kill -{name} {process}")]).status();
+    assert!(kill.unwrap().success());
 }
 
 impl Drop for Process {

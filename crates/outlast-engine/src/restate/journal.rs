@@ -13,7 +13,7 @@ use axum::{
 };
 use bytes::Bytes;
 use futures::{
-    FutureExt, Stream, StreamExt,
+    FutureExt, Stream, StreamExt, TryStreamExt,
     channel::{mpsc, oneshot},
 };
 use restate_sdk_shared_core::{
@@ -245,7 +245,9 @@ impl Journal for RestateJournal {
         self.flush();
         if let (Some(input), Ok(runtime)) = (self.input, tokio::runtime::Handle::try_current()) {
             // Dropping a request that is still open resets the stream, which can lose our last words.
-            runtime.spawn(tokio::time::timeout(Duration::from_secs(5), input.count()));
+            // A broken one repeats its error for ever, so the first must end this.
+            let drained = input.try_for_each(async |_| Ok(()));
+            runtime.spawn(tokio::time::timeout(Duration::from_secs(5), drained));
         }
     }
 }
