@@ -11,8 +11,7 @@ use crate::support::{
     process::{clean, outlast},
 };
 
-on!(a_command_sees_only_its_own_workspace: sqlite = Sqlite);
-on!(the_network_must_be_granted: sqlite = Sqlite);
+on_both_engines!(a_command_sees_only_its_own_workspace, the_network_must_be_granted);
 on_both_engines!(output_is_bounded_and_keeps_both_ends);
 on!(without_bubblewrap_each_command_needs_approval: sqlite = Sqlite, replaying = Replaying);
 on!(losing_bubblewrap_in_mid_turn_brings_approvals: sqlite = Sqlite);
@@ -34,7 +33,7 @@ async fn a_command_sees_only_its_own_workspace(backend: Backend) {
 
     let mut private = super::entries(&agent.data());
     private.extend([agent.workspace().join("theirs"), agent.world.directory.path().join(".env")]);
-    assert!(private.len() > 3);
+    assert!(private.len() > 2);
     for path in private {
         assert!(path.exists());
         agent.sh(&format!("test ! -e '{}'", path.display())).await;

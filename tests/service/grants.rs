@@ -6,7 +6,11 @@ use crate::{
     support::process::outlast,
 };
 
-on_both_engines!(only_granted_tools_can_be_called, discovered_handlers_are_granted_by_address);
+on_both_engines!(
+    only_granted_tools_can_be_called,
+    discovered_handlers_are_granted_by_address,
+    discovered_names_may_clash_and_calls_can_be_stopped
+);
 
 async fn only_granted_tools_can_be_called(backend: Backend) {
     let (crm, wiki) = (Remote::start(), Remote::stateless());
@@ -192,4 +196,38 @@ async fn discovered_handlers_are_granted_by_address(backend: Backend) {
     let add = ("a", "addToCart", json!({ "key": "ann", "input": "tea" }));
     assert_eq!(agent.run(request, &[add]).await.result("a"), r#"["tea"]"#);
     assert_eq!(world.post("/Cart/ann/add", json!("milk")).await.1, json!(["tea", "milk"]));
+}
+
+async fn discovered_names_may_clash_and_calls_can_be_stopped(backend: Backend) {
+    let world = World::start_with(backend, &example("odd_handlers"), flags_as_variables).await;
+    let all = grants(json!({ "dynamic": { "mode": "all" } }));
+    let agent = Agent::with_profile(&world, "a", all).await;
+    let found = &agent.read("toolCatalog").await["dynamic"];
+    assert_lacks(found, "Invalid/run");
+    assert_lacks(found, "Second/run");
+
+    // A word of the name counts for more than one of the description.
+    let search = ("s", "searchTools", json!({ "query": "zebra" }));
+    let request = agent.run(agent.begin("Go").await, &[search]).await;
+    let matches = &json_of(request.result("s"))["matches"];
+    assert_eq!(each(matches, "name"), json!(["waitForZebra", "twin"]));
+
+    let calls = [("t", "twin", json!({})), ("l", "listSchedules", json!({}))];
+    let request = agent.run(request, &calls).await;
+    assert_eq!(request.result("t"), "first");
+    assert_contains(request.result("l"), "[]");
+
+    let (world, slow) = (&world, "/Slow/k/state");
+    let reaches = |state: &'static str| {
+        eventually(async move || {
+            let now = http().post(format!("{}{slow}", world.ingress)).send().await.unwrap();
+            now.text().await.unwrap().contains(state).then_some(())
+        })
+    };
+    request.call(&[("w", "waitForZebra", json!({ "key": "k" }))]);
+    reaches("waiting").await;
+    agent.interrupt().await;
+    reaches("stopped").await;
+    world.model.next().await.say("Stopped.");
+    agent.sees("interrupted").await;
 }

@@ -28,6 +28,13 @@ async fn only_a_programs_result_or_error_reaches_the_model(agent: Agent<'_>) {
             "async t => t.getWeather({}).catch(e => e instanceof Error && e.code)",
             "invalid_input",
         ),
+        ("endless", "async () => { for (;;); }", "allowance of work"),
+        ("deep", "async () => { const f = () => 1 + f(); return f(); }", "stack"),
+        (
+            "many",
+            "async t => Promise.all(Array.from({ length: 129 }, () => t.listSchedules({})))",
+            "more than 128 calls",
+        ),
         ("syntax", "async () => )", "SyntaxError"),
         ("long", "async () => 'x'.repeat(64001)", "64000 characters"),
         (
