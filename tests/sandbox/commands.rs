@@ -14,9 +14,9 @@ use crate::support::{
 on_both_engines!(a_command_sees_only_its_own_workspace, the_network_must_be_granted);
 on_both_engines!(output_is_bounded_and_keeps_both_ends);
 on!(without_bubblewrap_each_command_needs_approval: sqlite = Sqlite, replaying = Replaying);
-on!(losing_bubblewrap_in_mid_turn_brings_approvals: sqlite = Sqlite);
-on!(unconfined_commands_leave_no_process: sqlite = Sqlite);
-on!(a_program_gets_no_way_around_the_approval: sqlite = Sqlite);
+on_both_engines!(losing_bubblewrap_in_mid_turn_brings_approvals);
+on_both_engines!(unconfined_commands_leave_no_process);
+on_both_engines!(a_program_gets_no_way_around_the_approval);
 on_both_engines!(confined_commands_leave_no_process);
 
 async fn a_command_sees_only_its_own_workspace(backend: Backend) {

@@ -10,9 +10,9 @@ use crate::support::{Backend, assert_contains};
 
 on_every_backend!(files_and_commands_share_a_workspace_that_lasts);
 on_both_engines!(paths_stay_inside_the_workspace);
-on!(edits_in_one_reply_land_or_say_why_not: sqlite = Sqlite);
-on!(odd_files_get_clear_errors: sqlite = Sqlite);
-on!(a_replica_without_the_volume_fails_the_call: sqlite = Sqlite);
+on_both_engines!(edits_in_one_reply_land_or_say_why_not);
+on_both_engines!(odd_files_get_clear_errors);
+on_both_engines!(a_replica_without_the_volume_fails_the_call);
 
 async fn files_and_commands_share_a_workspace_that_lasts(backend: Backend) {
     let mut agent = Agent::start(backend).await;

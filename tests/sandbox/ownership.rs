@@ -19,11 +19,11 @@ pub(super) const DESTROY: KeyedHandler<(), ()> = Handler::exclusive("Coder", "de
 const OTHER_SERVICE: KeyedHandler<String, String> = Handler::exclusive("Tester", "run");
 const KEYLESS: Handler<String, String> = Handler::new("Once", "run");
 
-on!(no_two_ids_share_a_directory: sqlite = Sqlite);
+on_both_engines!(no_two_ids_share_a_directory);
 on!(a_sandbox_lasts_until_it_is_destroyed_or_its_run_ends: sqlite = Sqlite, replaying = Replaying);
-on!(a_sub_agent_shares_files_only_by_name: sqlite = Sqlite);
-on!(the_data_directory_stays_hidden_inside_a_readable_one: sqlite = Sqlite);
-on!(an_unused_sandbox_adds_nothing_to_the_journal: sqlite = Sqlite);
+on_both_engines!(a_sub_agent_shares_files_only_by_name);
+on_both_engines!(the_data_directory_stays_hidden_inside_a_readable_one);
+on_both_engines!(an_unused_sandbox_adds_nothing_to_the_journal);
 
 /// Gives its message to `tool` as `argument`, and answers with what comes back.
 fn relay(tool: &'static str, argument: &'static str) -> Script {
