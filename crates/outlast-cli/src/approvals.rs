@@ -7,7 +7,7 @@ use outlast::{
 use outlast_service::{
     AGENT,
     agent::approvals::{APPROVALS, Waiting},
-    index::INBOX,
+    inbox::INBOX,
 };
 use serde_json::json;
 

@@ -51,7 +51,8 @@ use crate::{
             Schedule, ScheduleSpec,
         },
     },
-    index::{AgentList, INBOX, LIST, ListAgents},
+    inbox::INBOX,
+    index::{AgentList, LIST, ListAgents},
 };
 
 /// All the agents of one service. Any [`Client`] of its engine converts into this.

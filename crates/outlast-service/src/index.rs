@@ -1,7 +1,7 @@
-//! The list of agents, and the inbox of approvals.
+//! The list of agents.
 //!
 //! Controllers tell one of several shards of each change, by one-way send, so the list is a moment
-//! behind and never holds an agent up. An approval itself stays with its owner.
+//! behind and never holds an agent up.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -11,20 +11,13 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::{
-    agent::{
-        Shared,
-        approvals::{APPROVALS, Waiting},
-        identity::Metadata,
-    },
+    agent::{Shared, identity::Metadata},
     stored,
 };
 
 /// A page of the agents that have been used, in the order of their ids.
 pub const LIST: Handler<Option<ListAgents>, AgentList> =
     Handler::new("Agents", "list").never_park().keep_for(Duration::ZERO);
-/// Every approval that waits, each with its owner, for up to 1,000 agents.
-pub const INBOX: Handler<(), Vec<Waiting>> =
-    Handler::new("Agents", "approvals").never_park().keep_for(Duration::ZERO);
 const NOTE: KeyedHandler<(String, Change), ()> =
     Handler::exclusive("AgentIndex", "note").never_park().keep_for(Duration::ZERO).private();
 const PAGE: KeyedHandler<ListAgents, Vec<Listed>> =
@@ -34,7 +27,7 @@ const IDS: KeyedHandler<ListAgents, Vec<String>> =
 
 /// Part of the stored format.
 const SHARDS: u8 = 16;
-const MAX_LIMIT: usize = 1_000;
+pub(crate) const MAX_LIMIT: usize = 1_000;
 
 /// What an agent is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -113,7 +106,7 @@ impl Activity {
 }
 
 pub(crate) fn bind(app: App<Shared>) -> App<Shared> {
-    app.bind(LIST, list).bind(INBOX, inbox).bind(NOTE, apply).bind(IDS, ids).bind(PAGE, page)
+    app.bind(LIST, list).bind(NOTE, apply).bind(IDS, ids).bind(PAGE, page)
 }
 
 fn shard(id: &str) -> u8 {
@@ -167,7 +160,7 @@ async fn page(ctx: Context, _: Shared, query: ListAgents) -> Result<Vec<Listed>>
 }
 
 /// The first ids of all the shards together.
-async fn first_ids(ctx: &Context, query: &ListAgents) -> Result<Vec<String>> {
+pub(crate) async fn first_ids(ctx: &Context, query: &ListAgents) -> Result<Vec<String>> {
     let each =
         try_join_all((0..SHARDS).map(|shard| ctx.call(IDS.key(shard.to_string()), query))).await?;
     Ok(BTreeSet::from_iter(each.into_iter().flatten()).into_iter().take(query.limit).collect())
@@ -190,17 +183,4 @@ async fn list(ctx: Context, _: Shared, query: Option<ListAgents>) -> Result<Agen
     agents.retain(|agent| next.as_ref().is_none_or(|last| agent.agent_id <= *last));
     agents.sort_by(|a, b| a.agent_id.cmp(&b.agent_id));
     Ok(AgentList { agents, next })
-}
-
-async fn inbox(ctx: Context, _: Shared, (): ()) -> Result<Vec<Waiting>> {
-    let query =
-        ListAgents { status: Some(Activity::Waiting), limit: MAX_LIMIT, ..ListAgents::default() };
-    let owners = first_ids(&ctx, &query).await?;
-    let lists = try_join_all(owners.iter().map(|id| ctx.call(APPROVALS.key(id), &()))).await?;
-    let own = owners.iter().zip(lists).flat_map(|(owner, list)| {
-        list.into_iter()
-            .filter(|it| it.agent_id.is_none())
-            .map(|it| Waiting { agent_id: Some(owner.clone()), ..it })
-    });
-    Ok(own.collect())
 }

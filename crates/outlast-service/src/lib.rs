@@ -11,6 +11,7 @@ mod demo;
 pub mod doctor;
 mod forward;
 mod guardrails;
+pub mod inbox;
 pub mod index;
 mod mcp;
 mod metrics;
@@ -18,6 +19,7 @@ mod model;
 mod sandbox;
 mod settings;
 mod stored;
+pub mod tasks;
 mod timing;
 mod tools;
 pub mod triggers;
@@ -61,7 +63,8 @@ impl Service {
         let token = settings::token();
         let access = settings.access()?;
         let listener = Listener::bind("address with --listen", settings.listen())?;
-        let app = triggers::bind(index::bind(agent::app(workshop.clone()))).merge(own);
+        let agents = triggers::bind(inbox::bind(index::bind(agent::app(workshop.clone()))));
+        let app = agents.merge(tasks::app(settings, &workshop)?).merge(own);
         let engine = app.start(engine(settings, token.clone())?).await?;
         let api = listener.serve(api::router(&workshop, engine.client(), access, token.is_some()));
         Ok(Self { engine, api, workshop })

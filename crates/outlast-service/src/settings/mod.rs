@@ -20,7 +20,11 @@ use outlast::{
 
 use self::table::{beside, commas, table};
 pub(crate) use self::{checks::named, files::read_text};
-use crate::{SandboxSettings, agent::profile::Guardrail};
+use crate::{
+    SandboxSettings,
+    agent::profile::Guardrail,
+    tasks::{self, tasks_beside},
+};
 
 const DEFAULT_FILE: &str = "outlast.toml";
 
@@ -67,6 +71,8 @@ table! {
         mcp_servers: PathBuf = "MCP_SERVERS_FILE" => beside;
         /// More of them, by id, each with the fields that it would have in that file.
         mcp: BTreeMap<String, serde_json::Value>;
+        /// Long and recurring work, by name.
+        tasks: BTreeMap<String, tasks::TaskSettings> => tasks_beside;
         /// Caps each reply.
         max_output_tokens: u32 = "AGENT_MODEL_MAX_OUTPUT_TOKENS";
         /// The models to ask, in order, when the first fails.
