@@ -5,9 +5,8 @@ use outlast::{
     session::{Resolution, ResolveApproval},
 };
 use outlast_service::{
-    AGENT,
     agent::approvals::{APPROVALS, Waiting},
-    inbox::INBOX,
+    inbox::{self, DECIDE, Decided, INBOX, Item, Standing},
 };
 use serde_json::json;
 
@@ -24,7 +23,7 @@ pub(crate) async fn list(client: &Client, agent: Option<&str>, as_json: bool) ->
     } else if waiting.is_empty() {
         terminal::complain("Nothing waits for approval.");
     } else {
-        let cards = waiting.iter().map(|it| show::approval(&it.approval, it.agent_id.as_deref()));
+        let cards = waiting.iter().map(|it| show::approval(&it.approval, Some(&it.owner())));
         terminal::print(&Vec::from_iter(cards).join(&Line::default()))?;
     }
     Ok(())
@@ -32,15 +31,16 @@ pub(crate) async fn list(client: &Client, agent: Option<&str>, as_json: bool) ->
 
 pub(crate) async fn decide(client: &Client, decide: Decide, decision: Resolution) -> Result<()> {
     let Decide { id, agent, reason, format } = decide;
-    let not_waiting =
-        || Error::new(404, format!("{id} is not waiting: it is decided, withdrawn or unknown"));
-    let owner = match agent {
-        Some(agent) => agent,
-        None => owner(client, &id).await?.ok_or_else(not_waiting)?,
-    };
     let resolve = ResolveApproval { approval_id: id.clone(), decision, reason };
-    if !client.call(AGENT.resolve_approval.key(&owner), &resolve).await? {
-        return Err(not_waiting());
+    let decide = inbox::Decide { resolve, agent_id: agent, by: None };
+    if let Decided { accepted: false, standing } = client.call(DECIDE, &decide).await? {
+        let why = match standing {
+            Some(Standing::Approved) => "it was approved",
+            Some(Standing::Rejected) => "it was rejected",
+            Some(Standing::Expired) => "it has expired",
+            None => "it is decided, withdrawn or unknown",
+        };
+        return Err(Error::new(404, format!("{id} is not waiting: {why}")));
     }
     match decision {
         _ if format.json => {
@@ -52,13 +52,8 @@ pub(crate) async fn decide(client: &Client, decide: Decide, decision: Resolution
 }
 
 /// Each with its owner.
-async fn waiting(client: &Client, agent: Option<&str>) -> Result<Vec<Waiting>> {
+async fn waiting(client: &Client, agent: Option<&str>) -> Result<Vec<Item>> {
     let Some(agent) = agent else { return client.call(INBOX, &()).await };
-    let owned = |it: Waiting| Waiting { agent_id: it.agent_id.or(Some(agent.into())), ..it };
+    let owned = |it: Waiting| Item::of_agent(it.agent_id.unwrap_or(agent.into()), it.approval);
     Ok(client.call(APPROVALS.key(agent), &()).await?.into_iter().map(owned).collect())
-}
-
-async fn owner(client: &Client, id: &str) -> Result<Option<String>> {
-    let found = waiting(client, None).await?.into_iter().find(|it| it.approval.id == id);
-    Ok(found.and_then(|it| it.agent_id))
 }

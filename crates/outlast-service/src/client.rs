@@ -51,7 +51,7 @@ use crate::{
             Schedule, ScheduleSpec,
         },
     },
-    inbox::INBOX,
+    inbox::{DECIDE, Decide, Decided, INBOX, Item},
     index::{AgentList, LIST, ListAgents},
 };
 
@@ -82,8 +82,13 @@ impl Agents {
     }
 
     /// Every approval that waits, each with its owner.
-    pub async fn inbox(&self) -> Result<Vec<Waiting>> {
+    pub async fn inbox(&self) -> Result<Vec<Item>> {
         self.0.call(INBOX, &()).await
+    }
+
+    /// Decides one of those, whether an agent or a task owns it.
+    pub async fn decide(&self, resolve: ResolveApproval) -> Result<Decided> {
+        self.0.call(DECIDE, &Decide { resolve, agent_id: None, by: None }).await
     }
 }
 

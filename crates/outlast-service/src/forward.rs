@@ -12,7 +12,11 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use outlast::{Client, Error, MAX_PAYLOAD_BYTES, Result, Target};
 use serde_json::{Value, json};
 
-use crate::agent::files::{InSandbox, READ_FILE};
+use crate::{
+    agent::files::{InSandbox, READ_FILE},
+    inbox::Item,
+    tasks::gate,
+};
 
 /// Those of one agent, by object. Nothing else on the engine can be reached from here.
 const OF_AN_AGENT: [(&str, &[&str]); 2] = [
@@ -41,12 +45,13 @@ const OF_AN_AGENT: [(&str, &[&str]); 2] = [
         ],
     ),
 ];
-const OF_ALL_AGENTS: [&str; 2] = ["approvals", "list"];
+const OF_ALL_AGENTS: [&str; 3] = ["approvals", "list", "resolveApproval"];
 
 pub(crate) fn routes(client: Client) -> Router {
     Router::new()
         .route("/api/agent/{id}/{handler}", post(to_agent))
         .route("/api/agents/{handler}", post(to_index))
+        .route("/api/tasks/approvals", post(approvals_of_tasks))
         .route("/api/agent/{id}/file", get(download))
         .layer(DefaultBodyLimit::max(MAX_PAYLOAD_BYTES))
         .with_state(client)
@@ -73,6 +78,10 @@ async fn to_index(
         return Err(not_offered());
     }
     call(&client, Target::named("Agents", None, handler), &headers, &body).await
+}
+
+async fn approvals_of_tasks(State(client): State<Client>) -> Result<Json<Vec<Item>>> {
+    client.call(gate::WAITING, &()).await.map(Json)
 }
 
 fn not_offered() -> Error {

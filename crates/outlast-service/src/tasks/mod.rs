@@ -1,5 +1,7 @@
 //! Long and recurring work, set up in `outlast.toml`.
 
+pub mod gate;
+
 use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 use outlast::{App, Result};
@@ -14,5 +16,5 @@ pub enum TaskSettings {}
 pub(crate) fn tasks_beside(_file: &Path, _tasks: &mut BTreeMap<String, TaskSettings>) {}
 
 pub(crate) fn app(_settings: &Settings, _workshop: &Arc<Workshop>) -> Result<App<()>> {
-    Ok(App::new(()))
+    Ok(gate::bind(App::new(())))
 }
