@@ -30,6 +30,8 @@ mod live_controls;
 mod long_context;
 #[path = "17_mcp.rs"]
 mod mcp;
+#[path = "31_outside_agent.rs"]
+mod outside_agent;
 #[path = "08_parallel_workers.rs"]
 mod parallel_workers;
 #[path = "15_peer_review.rs"]
@@ -101,6 +103,7 @@ const LESSONS: &[(&str, Main)] = &[
         testing::main();
         ExitCode::SUCCESS
     }),
+    ("31_outside_agent.rs", || outside_agent::main().report()),
 ];
 
 fn main() -> ExitCode {

@@ -2,6 +2,7 @@
 
 mod ag_ui;
 mod mcp;
+mod outside_agent;
 mod running;
 mod sandbox_and_search;
 

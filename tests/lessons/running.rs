@@ -44,14 +44,13 @@ impl Lesson {
         let (restate, outside) = (RestateServer::for_backend(backend).await, Outside::start());
         let (directory, address) = (TempDir::new().unwrap(), free_address().to_string());
         let ag_ui = free_address().to_string();
+        let (hermes, usual) = (crate::outside_agents::BIN, env::var("PATH").unwrap());
+        let path = format!("{hermes}:{}/node_modules/.bin:{usual}", tools().display());
         let mut command = clean(example("lesson"), directory.path());
         command
             .arg(number)
             .envs(outside.variables())
-            .env(
-                "PATH",
-                format!("{}/node_modules/.bin:{}", tools().display(), env::var("PATH").unwrap()),
-            )
+            .env("PATH", path)
             .env("AG_UI_LISTEN", &ag_ui)
             .env("DOCS_DIR", format!("{LESSONS}/../../docs"))
             .env("SKILLS_DIR", format!("{LESSONS}/skills"));

@@ -50,6 +50,8 @@ mod log;
 pub mod mcp;
 pub mod model;
 mod output;
+#[cfg(feature = "sandbox")]
+pub mod outside;
 #[cfg(feature = "programs")]
 mod program;
 mod run;

@@ -64,6 +64,16 @@ pub(super) async fn run(mut supervisor: Command, printed: &mut Printed) -> io::R
     Ok(status.code().unwrap_or(137))
 }
 
+impl Printed {
+    /// Runs a program outside any sandbox, and returns its exit code. `describe` adds its name and
+    /// arguments to the command.
+    pub(crate) async fn by(&mut self, describe: impl FnOnce(&mut Command)) -> io::Result<i32> {
+        let mut command = supervisor();
+        describe(&mut command);
+        run(command, self).await
+    }
+}
+
 async fn drain(pipe: Option<impl AsyncRead + Unpin>, capture: &mut Capture) -> io::Result<()> {
     let (mut pipe, mut buffer) = (pipe.expect("it is piped"), vec![0; 64 << 10]);
     loop {
