@@ -47,8 +47,14 @@ async fn banner(settings: &Settings, service: &Service) -> String {
     };
     let sandbox = isolation(settings, service.sandboxes()).await.detail;
     let sandbox = sandbox.replace('\n', "\n            ");
+    let telegram = match settings.telegram.users.as_ref().map_or(0, Vec::len) {
+        _ if !settings.telegram.is_on() => String::new(),
+        0 => "\n  Telegram  for nobody yet; send the bot /start to learn your id".into(),
+        1 => "\n  Telegram  for 1 user".into(),
+        users => format!("\n  Telegram  for {users} users"),
+    };
     format!(
-        "Outlast is serving.\n  Model     {model}\n  Engine    {engine}\n  Sandbox   {sandbox}\n  Web UI    http://{}\n\
+        "Outlast is serving.\n  Model     {model}\n  Engine    {engine}\n  Sandbox   {sandbox}{telegram}\n  Web UI    http://{}\n\
          Open that, or try: outlast ask \"What is the weather in Berlin?\"",
         service.api_address()
     )

@@ -20,6 +20,7 @@ mod sandbox;
 mod settings;
 mod stored;
 pub mod tasks;
+pub mod telegram;
 mod timing;
 mod tools;
 pub mod triggers;
@@ -34,9 +35,12 @@ use outlast::{
     sandbox::Sandboxes,
 };
 
-use self::workshop::Workshop;
 pub use self::{
     agent::AGENT, demo::NOTICE as DEMO_NOTICE, sandbox::SandboxSettings, settings::Settings,
+};
+use self::{
+    telegram::{Bot, Reader, Telegram},
+    workshop::Workshop,
 };
 
 /// The service, running.
@@ -44,6 +48,7 @@ pub use self::{
 pub struct Service {
     engine: Running,
     api: Server,
+    telegram: Option<Reader>,
     workshop: Arc<Workshop>,
 }
 
@@ -62,12 +67,17 @@ impl Service {
         let workshop = Arc::new(Workshop::new(settings, own_tools).await?);
         let token = settings::token();
         let access = settings.access()?;
+        let bot = Bot::new(&settings.telegram)?.map(Arc::new);
         let listener = Listener::bind("address with --listen", settings.listen())?;
         let agents = triggers::bind(inbox::bind(index::bind(agent::app(workshop.clone()))));
-        let app = agents.merge(tasks::app(settings, &workshop)?).merge(own);
+        let app = agents
+            .merge(tasks::app(settings, &workshop)?)
+            .merge(Telegram(bot.clone()).app())
+            .merge(own);
         let engine = app.start(engine(settings, token.clone())?).await?;
         let api = listener.serve(api::router(&workshop, engine.client(), access, token.is_some()));
-        Ok(Self { engine, api, workshop })
+        let telegram = bot.map(|bot| Reader::start(bot, engine.client(), settings));
+        Ok(Self { engine, api, telegram, workshop })
     }
 
     /// The name of the default model, which is `demo` for the stand-in.
@@ -97,7 +107,7 @@ impl Service {
 
     /// Lets running steps finish, and stops. Turns carry on at the next start.
     pub async fn shutdown(self) {
-        drop(self.api);
+        drop((self.api, self.telegram));
         self.engine.shutdown().await;
         self.workshop.mcp.close().await;
         if let Some(otlp) = self.workshop.models.otlp.clone() {

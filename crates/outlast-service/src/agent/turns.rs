@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{approvals, children, identity::Identity, memory, profile::Config, requests::Choices};
-use crate::{index, workshop::Workshop};
+use crate::{index, telegram, workshop::Workshop};
 
 /// The agent as it was when a turn started.
 #[derive(Default, Serialize, Deserialize)]
@@ -57,6 +57,7 @@ impl Keeper for Turns {
         if index::Activity::of(before) != index::Activity::of(after) {
             index::note(ctx, index::Change::Now(index::Activity::of(after)));
         }
+        telegram::changed(ctx, before, after);
         let has_ended = before.turn_id.is_some() && before.turn_id != after.turn_id;
         if has_ended || before.approval_ids != after.approval_ids {
             let identity = Identity::load(ctx).await?;

@@ -9,7 +9,7 @@ use outlast::{
 };
 
 use super::{Settings, token};
-use crate::{agent::profile::Guardrail, demo::Demo, model::Models};
+use crate::{agent::profile::Guardrail, demo::Demo, model::Models, telegram::Bot};
 
 impl Settings {
     pub(crate) fn check(&self, models: &Models) -> Result<()> {
@@ -22,6 +22,7 @@ impl Settings {
         ] {
             origins.blame(key, url.as_deref().map(base_url).transpose())?;
         }
+        Bot::new(&self.telegram)?;
         let mut guardrails = self.guardrails.clone().unwrap_or_default();
         origins.blame("guardrails", Guardrail::check_all(&mut guardrails))?;
 

@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use outlast::{Error, Result};
 
-use super::{SandboxSettings, Settings};
+use super::{SandboxSettings, Settings, TelegramSettings};
 
 /// Below this, the nearest name is more likely to mislead than to help.
 const LEAST_LIKENESS: f64 = 0.5;
@@ -76,6 +76,8 @@ fn advice(path: &str, message: &str) -> String {
             "move it above the first [table]".into()
         } else if SandboxSettings::KEYS.contains(&wrong) {
             "move it under [sandbox]".into()
+        } else if path == wrong && TelegramSettings::KEYS.contains(&wrong) && wrong != "base_url" {
+            "move it under [telegram]".into()
         } else if is_secret.contains(&true) && !wrong.starts_with("max") {
             "keys and tokens go in the environment, or in .env".into()
         } else {
@@ -95,6 +97,9 @@ fn advice(path: &str, message: &str) -> String {
         _ if message.contains("socket address") => Some("write it like \"127.0.0.1:3000\"".into()),
         _ if message.contains("nonzero") => {
             Some("write a whole number above 0, with no quotes".into())
+        }
+        _ if path.starts_with("telegram.") && message.contains("i64") => {
+            Some("an id is a number, which the bot tells you if you send it /start".into())
         }
         _ if message.starts_with("invalid type: string") => Some("leave out the quotes".into()),
         _ => None,

@@ -24,6 +24,7 @@ use crate::{
     SandboxSettings,
     agent::profile::Guardrail,
     tasks::{self, tasks_beside},
+    telegram::TelegramSettings,
 };
 
 const DEFAULT_FILE: &str = "outlast.toml";
@@ -108,6 +109,8 @@ table! {
     }
     /// Where agents keep files and run commands.
     [sandbox]: SandboxSettings;
+    /// The Telegram bot.
+    [telegram]: TelegramSettings;
 }
 
 impl Settings {
