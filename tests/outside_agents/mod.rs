@@ -46,7 +46,7 @@ fn from_settings(table: serde_json::Value) -> outlast::Result<OutsideAgent> {
     serde_json::from_value::<Settings>(table)?.build(|_| Agent::builder(Script::new()).build())
 }
 
-/// A directory in which each attempt notes the id of a process that it leaves running.
+/// A directory in which each attempt notes the id of a process that it starts in a new session.
 struct Sleepers(TempDir);
 
 impl Sleepers {
@@ -55,7 +55,7 @@ impl Sleepers {
     }
 
     fn agent(&self) -> OutsideAgent {
-        shell("[ -e finish ] && echo done && exit; sleep 600 & echo $! >>pids; wait")
+        shell("[ -e finish ] && echo done && exit; setsid sleep 600 & echo $! >>pids; wait")
             .directory(self.0.path())
     }
 

@@ -11,8 +11,18 @@ if env --default-signal true 2>/dev/null; then set -- env --default-signal "$@";
 job=$!
 
 exec >/dev/null 2>&1
-# The job is named first, in case it has yet to make its group.
-{ read -r _ <&3; kill -s KILL -- "$job" "-$job"; } &
+# A descendant may have a group of its own, as Hermes's commands do. Only Linux lists them.
+end() {
+  kill -s STOP "$1"
+  for list in "/proc/$1/task/"*/children; do
+    children=
+    read -r children <"$list"
+    for child in $children; do end "$child"; done
+  done
+  # The process is named first, in case it has yet to make its group.
+  kill -s KILL -- "$1" "-$1"
+}
+{ read -r _ <&3; end "$job"; } &
 watcher=$!
 
 wait "$job"
