@@ -1,5 +1,6 @@
 //! Checks against real outside programs that are too heavy for CI. `scripts/interop` runs them.
 
+mod hermes;
 mod llama;
 mod mock;
 mod recordings;
