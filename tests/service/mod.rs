@@ -6,6 +6,7 @@ mod context;
 mod grants;
 mod guardrails;
 mod identity;
+mod lifecycle;
 mod memory;
 mod messages;
 mod profile;

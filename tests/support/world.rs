@@ -24,7 +24,7 @@ pub struct World {
     pub directory: TempDir,
     backend: Backend,
     /// The flags that say where the service is.
-    location: Vec<String>,
+    pub location: Vec<String>,
     pub outside: Outside,
 }
 

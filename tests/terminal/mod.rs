@@ -3,7 +3,7 @@
 mod alone;
 mod approvals;
 mod chat;
-mod pty;
+pub mod pty;
 mod scripts;
 
 use std::process::{Command, Stdio};

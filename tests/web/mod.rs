@@ -17,6 +17,7 @@ use crate::support::{
 
 on!(a_person_asks_queues_steers_and_interrupts: sqlite = Sqlite);
 on!(a_reload_or_a_kill_in_mid_answer_loses_and_repeats_nothing: sqlite = Sqlite, restate = Restate);
+on!(a_turn_is_edited_or_retried_in_a_fork: sqlite = Sqlite);
 on!(approvals_show_their_arguments_and_are_decided: sqlite = Sqlite);
 on!(what_a_model_or_a_tool_says_stays_text: sqlite = Sqlite);
 on!(a_newcomer_signs_in_and_tries_the_demo: sqlite = Sqlite);
@@ -131,6 +132,31 @@ async fn a_reload_or_a_kill_in_mid_answer_loses_and_repeats_nothing(backend: Bac
     assert_eq!(page.texts(".markdown").await, ["Un, deux, trois."]);
     page.click("Timeline").await;
     page.sees(".span.restart", "Service started").await;
+}
+
+async fn a_turn_is_edited_or_retried_in_a_fork(backend: Backend) {
+    let world = World::start(backend).await;
+    say(&world, "Name a colour", "Loud.").await;
+    let mut page = Page::open(&world).await;
+    page.click("Retry with another model").await;
+    page.fill("model", "nowhere:model").await;
+    page.click("Retry").await;
+    page.sees(".toast.error", "nowhere").await;
+    page.fill("model", "openai-compatible:sharper").await;
+    page.click("Retry").await;
+    let request = world.model.next().await;
+    assert_eq!((&request.body["model"], request.last()), (&json!("sharper"), "Name a colour"));
+    request.say("Red.");
+    page.sees("h1", "Fork of a").await;
+    page.assert_same_as_a_fresh_load("Red.").await;
+
+    page.click("Edit and resend").await;
+    page.fill("message", "Name a fruit").await;
+    page.click("Resend").await;
+    world.model.next().await.say("Pear.");
+    page.assert_same_as_a_fresh_load("Pear.").await;
+    assert_eq!(page.texts(".user").await, ["Name a fruit"]);
+    assert_eq!(world.story().await, ["turn: Name a colour", "completed: Loud."]);
 }
 
 async fn approvals_show_their_arguments_and_are_decided(backend: Backend) {

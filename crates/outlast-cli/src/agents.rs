@@ -34,6 +34,7 @@ fn row(Listed { agent_id, metadata, status }: &Listed) -> Vec<Line> {
         Activity::Idle => Line::new(PLAIN, "idle"),
         Activity::Working => Line::new(ACCENT, "working"),
         Activity::Waiting => Line::new(WARNING, "waiting"),
+        Activity::Moved => Line::new(DIM, "moved"),
         Activity::Retired => Line::new(DIM, "retired"),
     };
     let parent = metadata.parent_agent_id.as_deref().unwrap_or("");

@@ -6,7 +6,7 @@ use clap::{Args, Parser, Subcommand};
 use outlast::Result;
 use outlast_service::Settings;
 
-use crate::exit::Exit;
+use crate::{erase, exit::Exit, export, fork, import};
 
 /// AI agents that survive crashes, deploys and week-long waits.
 #[derive(Parser)]
@@ -51,6 +51,14 @@ pub(crate) enum Command {
     Approve(Decide),
     /// Say no to an approval
     Reject(Decide),
+    /// Make a new agent from an earlier point of another
+    Fork(fork::Arguments),
+    /// Write agents to a file that `import` loads, or as a transcript
+    Export(export::Arguments),
+    /// Load the agents in an export file
+    Import(import::Arguments),
+    /// Stop an agent, and remove it and its sub-agents for good
+    Erase(erase::Arguments),
     /// Check the settings, the models, the MCP servers and the sandbox, and say what to fix
     Doctor,
     /// List the invocations that have not finished, or act on one

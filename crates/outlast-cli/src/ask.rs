@@ -47,7 +47,7 @@ pub(crate) async fn run(
             Ok(Exit::Left)
         }
     };
-    connection.close(&ask.agent.id).await?;
+    connection.close(Some(&ask.agent.id)).await?;
     exit
 }
 
@@ -78,7 +78,7 @@ async fn converse(connection: &Connection, ask: &Ask, message: &Message) -> Resu
     tokio::select! {
         biased;
         outcome = patiently(|| client.attach(&invocation)) => report(&outcome?, ask.format.json),
-        exit = watch_approvals(connection, ask) => exit,
+        exit = watch_approvals(connection, agent, ask.wait, ask.format.json) => exit,
     }
 }
 
@@ -95,10 +95,14 @@ fn report(outcome: &Outcome, as_json: bool) -> Result<Exit> {
         Ending::Failed { error, .. } => (Exit::Failed, format!("error: {error}")),
         other => (Exit::Failed, format!("error: the turn ended as {}", json!(other))),
     };
+    if as_json { terminal::print_json(outcome).map(|_| exit) } else { show_last_word(exit, &text) }
+}
+
+/// Only an answer goes to stdout.
+pub(crate) fn show_last_word(exit: Exit, text: &str) -> Result<Exit> {
     match exit {
-        _ if as_json => drop(terminal::print_json(outcome)?),
-        Exit::Done if terminal::is_screen() => drop(terminal::print(&show::markdown(&text))?),
-        Exit::Done => terminal::say(&text)?,
+        Exit::Done if terminal::is_screen() => drop(terminal::print(&show::markdown(text))?),
+        Exit::Done => terminal::say(text)?,
         _ => terminal::complain(text.trim_end()),
     }
     Ok(exit)
@@ -106,16 +110,21 @@ fn report(outcome: &Outcome, as_json: bool) -> Result<Exit> {
 
 /// Tells of each approval, and returns at the first unless it is to wait. One from an earlier turn
 /// counts too, since the message is queued behind it.
-async fn watch_approvals(connection: &Connection, ask: &Ask) -> Result<Exit> {
-    let (agent, mut told) = (&ask.agent.id, Vec::new());
+pub(crate) async fn watch_approvals(
+    connection: &Connection,
+    agent: &str,
+    waits: bool,
+    as_json: bool,
+) -> Result<Exit> {
+    let mut told = Vec::new();
     let mut seen = connection.read(AGENT.notifications, agent, &()).await?;
     loop {
         let waiting = connection.read(APPROVALS, agent, &()).await?;
         for new in waiting.iter().filter(|it| !told.contains(*it)) {
-            tell(connection, ask, new);
+            tell(connection, agent, waits, new);
         }
-        if !ask.wait && !waiting.is_empty() {
-            if ask.format.json {
+        if !waits && !waiting.is_empty() {
+            if as_json {
                 terminal::print_json(&json!({ "status": "waiting", "approvals": waiting }))?;
             }
             return Ok(Exit::Waiting);
@@ -129,12 +138,17 @@ async fn watch_approvals(connection: &Connection, ask: &Ask) -> Result<Exit> {
     }
 }
 
-fn tell(connection: &Connection, ask: &Ask, Waiting { approval, agent_id }: &Waiting) {
+fn tell(
+    connection: &Connection,
+    agent: &str,
+    waits: bool,
+    Waiting { approval, agent_id }: &Waiting,
+) {
     for line in show::approval(approval, agent_id.as_deref()) {
         terminal::complain(&line.paint(false));
     }
     terminal::complain(&match connection.own_data() {
-        Some(_) if !ask.wait => format!("Decide in `outlast chat --agent {}`.", ask.agent.id),
+        Some(_) if !waits => format!("Decide in `outlast chat --agent {agent}`."),
         _ => show::how_to_decide(approval),
     });
 }

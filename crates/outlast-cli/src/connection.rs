@@ -10,7 +10,7 @@ use futures::future::select;
 use outlast::{
     Client, KeyedHandler, Result, Tool,
     live::{self, Cursor, Events, Live},
-    session::{Answer, Numbered, ReadHistory, idempotency_key, patiently},
+    session::{Answer, Numbered, ReadHistory, call_once, idempotency_key, patiently},
     shutdown_signal, variable,
 };
 use outlast_service::{
@@ -61,6 +61,17 @@ impl Connection {
         Ok(Self { client, api: is_served.then(|| settings.listen()), own: None })
     }
 
+    /// Runs `work`, and then [closes](Self::close), whether that succeeds or not.
+    pub async fn during<T>(
+        settings: &Settings,
+        own_tools: Vec<Tool>,
+        work: impl AsyncFnOnce(&Self) -> Result<T>,
+    ) -> Result<T> {
+        let connection = Self::open(settings, own_tools, Ports::Any).await?;
+        let result = work(&connection).await;
+        connection.close(None).await.and(result)
+    }
+
     async fn start(settings: &Settings, own_tools: Vec<Tool>, ports: Ports) -> Result<Self> {
         let free = |usual| match ports {
             Ports::Usual if TcpListener::bind(usual).is_ok() => Some(usual),
@@ -106,14 +117,13 @@ impl Connection {
     }
 
     /// Changes something once, through a restart.
-    pub async fn change<I: Serialize + 'static, O: DeserializeOwned>(
+    pub async fn change<I: Serialize + Sync + 'static, O: DeserializeOwned + Send>(
         &self,
         handler: KeyedHandler<I, O>,
         agent: &str,
         input: &I,
     ) -> Result<O> {
-        let key = idempotency_key();
-        patiently(|| self.client.call(handler.key(agent).idempotency_key(&key), input)).await
+        call_once(&self.client, handler, agent, &idempotency_key(), input).await
     }
 
     /// The last `count` entries, which is at most a page.
@@ -125,7 +135,7 @@ impl Connection {
     }
 
     /// Stops an engine of this process's own, and says what that leaves pending.
-    pub async fn close(mut self, agent: &str) -> Result<()> {
+    pub async fn close(mut self, agent: Option<&str>) -> Result<()> {
         let Some((service, data)) = self.own.take() else { return Ok(()) };
         let signal = shutdown_signal()?;
         // Whatever the list cannot tell, the engine must still be stopped in good order.
@@ -141,9 +151,9 @@ impl Connection {
         Ok(())
     }
 
-    async fn pending(&self, agent: &str) -> Result<Vec<String>> {
+    async fn pending(&self, agent: Option<&str>) -> Result<Vec<String>> {
         // The list is a moment behind, so it only says whom to ask.
-        let mut agents = std::collections::BTreeSet::from([agent.to_owned()]);
+        let mut agents = std::collections::BTreeSet::from_iter(agent.map(str::to_owned));
         for status in [Activity::Working, Activity::Waiting].map(Some) {
             let query = Some(ListAgents { status, ..ListAgents::default() });
             let listed = self.client.call(LIST, &query).await?.agents;
@@ -157,7 +167,9 @@ impl Connection {
                 pending.push(format!("the turn of {id}"));
             }
         }
-        if !self.read(SCHEDULES, agent, &()).await?.is_empty() {
+        if let Some(agent) = agent
+            && !self.read(SCHEDULES, agent, &()).await?.is_empty()
+        {
             pending.push(format!("the schedules of {agent}"));
         }
         Ok(pending)

@@ -10,12 +10,17 @@ mod ask;
 mod chat;
 mod connection;
 mod doctor;
+mod erase;
 mod exit;
+mod export;
+mod fork;
 mod history;
+mod import;
 mod invocations;
 mod serve;
 mod show;
 mod terminal;
+mod transcript_file;
 
 use std::process::ExitCode;
 
@@ -72,6 +77,12 @@ fn run(arguments: Arguments, own_tools: Vec<Tool>) -> Result<ExitCode> {
             Command::Reject(decide) => {
                 approvals::decide(&settings.client()?, decide, Resolution::Rejected).await?
             }
+            Command::Fork(fork) => {
+                return Ok(fork::run(&settings, own_tools, fork, model).await?.into());
+            }
+            Command::Export(export) => return export::run(&settings, own_tools, export).await,
+            Command::Import(import) => return import::run(&settings, own_tools, import).await,
+            Command::Erase(erase) => return erase::run(&settings, own_tools, erase).await,
             Command::Doctor => return doctor::doctor(&settings, own_tools).await,
             Command::Invocations { action } => {
                 invocations::run(&settings.client()?, action).await?

@@ -41,14 +41,16 @@ pub enum Unkeyed {}
 pub enum Keyed {}
 
 #[derive(Clone, Copy)]
-
 pub(crate) struct Spec {
     pub service: &'static str,
     pub name: &'static str,
     pub kind: Kind,
     pub private: bool,
     pub keep: Duration,
+    pub keeps_journal: bool,
     pub may_park: bool,
+    #[cfg_attr(not(feature = "embedded"), expect(dead_code, reason = "Restate has its own files"))]
+    pub scrubs: bool,
     pub description: Option<&'static str>,
     pub metadata: &'static [(&'static str, &'static str)],
     pub schemas: Option<fn() -> [Schema; 2]>,
@@ -126,7 +128,9 @@ impl<I, O, K> Handler<I, O, K> {
             kind,
             private: false,
             keep: Duration::from_hours(24),
+            keeps_journal: true,
             may_park: true,
+            scrubs: false,
             description: None,
             metadata: &[],
             schemas: None,
@@ -145,6 +149,22 @@ impl<I, O, K> Handler<I, O, K> {
     #[must_use]
     pub const fn keep_for(mut self, time: Duration) -> Self {
         self.spec.keep = time;
+        self
+    }
+
+    /// Only a finished call's result and idempotency key are kept. Otherwise Restate keeps its
+    /// input and its journal for as long, to show in its UI.
+    #[must_use]
+    pub const fn forget_journal(mut self) -> Self {
+        self.spec.keeps_journal = false;
+        self
+    }
+
+    /// Before a call is answered, the embedded engine rewrites its files, so that nothing which has
+    /// been deleted can be read from them. All else waits for that, which takes longer as they grow.
+    #[must_use]
+    pub const fn scrub_afterwards(mut self) -> Self {
+        self.spec.scrubs = true;
         self
     }
 

@@ -20,6 +20,7 @@ const fn unrecorded<I, O>(handler: KeyedHandler<I, O>) -> KeyedHandler<I, O> {
 const PUT_IF_ABSENT: KeyedHandler<Entry, String> =
     unrecorded(Handler::exclusive(SERVICE, "putIfAbsent"));
 const GET: KeyedHandler<String, Option<String>> = unrecorded(Handler::shared(SERVICE, "get"));
+const NAMES: KeyedHandler<(), Vec<String>> = unrecorded(Handler::shared(SERVICE, "names"));
 const DELETE: KeyedHandler<String, ()> = unrecorded(Handler::exclusive(SERVICE, "delete"));
 const CLEAR: KeyedHandler<(), ()> = unrecorded(Handler::exclusive(SERVICE, "clear")).private();
 
@@ -50,6 +51,11 @@ impl SideStore {
         RETRY.run(|| self.shelves.get(&self.owner, name)).await
     }
 
+    /// The names that have a value, sorted.
+    pub async fn names(&self) -> Result<Vec<String>> {
+        RETRY.run(|| self.shelves.names(&self.owner)).await
+    }
+
     /// Removes the value of `name`, if it has one.
     pub async fn delete(&self, name: &str) -> Result<()> {
         RETRY.run(|| self.shelves.delete(&self.owner, name)).await
@@ -62,7 +68,12 @@ impl Context {
         SideStore { shelves: self.outside().shelves.clone(), owner: owner.into() }
     }
 
-    /// Removes all that `owner` has in the side store, after `delay`.
+    /// Removes all that `owner` has in the side store.
+    pub async fn clear_side_store(&self, owner: impl Into<String>) -> Result<()> {
+        self.call(CLEAR.key(owner), &()).await
+    }
+
+    /// The same, after `delay`.
     pub fn clear_side_store_after(&self, delay: Duration, owner: impl Into<String>) {
         self.send_after(delay, CLEAR.key(owner), &());
     }
@@ -80,6 +91,7 @@ impl Client {
 pub(crate) trait Shelves: Send + Sync {
     async fn put_if_absent(&self, owner: &str, name: &str, value: &str) -> Result<String>;
     async fn get(&self, owner: &str, name: &str) -> Result<Option<String>>;
+    async fn names(&self, owner: &str) -> Result<Vec<String>>;
     async fn delete(&self, owner: &str, name: &str) -> Result<()>;
 }
 
@@ -91,6 +103,10 @@ impl Shelves for Client {
 
     async fn get(&self, owner: &str, name: &str) -> Result<Option<String>> {
         self.call(GET.key(owner), &name.to_owned()).await
+    }
+
+    async fn names(&self, owner: &str) -> Result<Vec<String>> {
+        self.call(NAMES.key(owner), &()).await
     }
 
     async fn delete(&self, owner: &str, name: &str) -> Result<()> {
@@ -122,6 +138,7 @@ pub(crate) fn bind_for_ingress<S: Clone + Send + Sync + 'static>(app: App<S>) ->
         }))
     })
     .bind(GET, async |ctx: Context, _, name| ctx.get(name).await)
+    .bind(NAMES, async |ctx: Context, _, ()| ctx.keys().await)
     .bind(DELETE, async |ctx: Context, _, name| {
         ctx.clear(name);
         Ok(())

@@ -29,7 +29,7 @@ use futures::Stream;
 use outlast::{
     Ask, Client, KeyedHandler, Outcome, Result,
     session::{
-        Asked, Deliver, History, Interrupt, Numbered, Queued, ReadHistory, Resolution,
+        Asked, Deliver, Forked, History, Interrupt, Numbered, Queued, ReadHistory, Resolution,
         ResolveApproval, Snapshot, Status, Watch, Withdraw,
     },
 };
@@ -40,6 +40,7 @@ use crate::{
     agent::{
         approvals::{APPROVALS, Waiting},
         children::{CHILDREN, Child, DELETE_CHILD, DeleteChild},
+        forking::{FORK, ForkAgent},
         identity::{INITIALIZE, Initialize, METADATA, Metadata, RETIRE, Retire},
         memory::{self, DELETE_MEMORY, Described, Memory, READ_MEMORIES, SEARCH_MEMORIES},
         profile::{
@@ -47,8 +48,8 @@ use crate::{
         },
         requests::{ASK, ASK_AND_WAIT, Message},
         schedules::{
-            CANCEL_SCHEDULE, CREATE_SCHEDULE, CancelSchedule, CreateSchedule, Created, SCHEDULES,
-            Schedule, ScheduleSpec,
+            CANCEL_SCHEDULE, CREATE_SCHEDULE, CancelSchedule, CreateSchedule, Created,
+            RESUME_SCHEDULES, SCHEDULES, Schedule, ScheduleSpec,
         },
     },
     inbox::{DECIDE, Decide, Decided, INBOX, Item},
@@ -130,6 +131,21 @@ impl AgentClient {
     /// The same, and then waits for the end of the turn that takes the message.
     pub async fn ask_and_wait(&self, message: impl Into<Message>) -> Result<Outcome> {
         self.call(ASK_AND_WAIT, message.into()).await
+    }
+
+    /// Makes this agent, which must be new, from another as that was between two turns.
+    pub async fn fork(&self, fork: impl Into<ForkAgent>) -> Result<Forked> {
+        self.call(FORK, fork.into()).await
+    }
+
+    /// Stops it, and removes it and its sub-agents for good.
+    pub async fn erase(&self) -> Result<()> {
+        self.call(AGENT.erase, ()).await
+    }
+
+    /// Sets going the schedules that came with a copy of it, and returns how many that is.
+    pub async fn resume_schedules(&self) -> Result<usize> {
+        self.call(RESUME_SCHEDULES, ()).await
     }
 
     /// Hands a message, and all that is queued, to the running turn. False if there is none.

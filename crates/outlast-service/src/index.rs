@@ -6,7 +6,10 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use futures::future::try_join_all;
-use outlast::{App, Context, Error, Handler, KeyedHandler, Result, session::Status};
+use outlast::{
+    App, Context, Error, Handler, KeyedHandler, Result,
+    session::{Hold, Status},
+};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -41,6 +44,8 @@ pub enum Activity {
     Waiting,
     /// It takes no more messages.
     Retired,
+    /// It lives on another service.
+    Moved,
 }
 
 /// The input of [`LIST`].
@@ -85,14 +90,16 @@ pub struct Listed {
 pub(crate) enum Change {
     Created(Metadata),
     Now(Activity),
+    Erased,
 }
 
 impl Activity {
-    const MARKED: [Self; 3] = [Self::Working, Self::Waiting, Self::Retired];
+    const MARKED: [Self; 4] = [Self::Working, Self::Waiting, Self::Retired, Self::Moved];
 
     pub(crate) fn of(status: &Status) -> Self {
         match status {
             Status { is_retired: true, .. } => Self::Retired,
+            Status { hold: Some(Hold::Moved), .. } => Self::Moved,
             Status { turn_id: None, .. } => Self::Idle,
             Status { approval_ids, .. } if approval_ids.is_empty() => Self::Working,
             _ => Self::Waiting,
@@ -117,6 +124,11 @@ pub(crate) fn note(ctx: &Context, change: Change) {
     ctx.send(NOTE.key(shard(ctx.key()).to_string()), &(ctx.key().to_owned(), change));
 }
 
+/// The same, but the list has the change once this returns.
+pub(crate) async fn note_now(ctx: &Context, change: Change) -> Result<()> {
+    ctx.call(NOTE.key(shard(ctx.key()).to_string()), &(ctx.key().to_owned(), change)).await
+}
+
 async fn apply(ctx: Context, _: Shared, (id, change): (String, Change)) -> Result<()> {
     match change {
         Change::Created(metadata) => stored::save(&ctx, &format!("agent/{id}"), &metadata),
@@ -124,6 +136,10 @@ async fn apply(ctx: Context, _: Shared, (id, change): (String, Change)) -> Resul
             for activity in Activity::MARKED {
                 stored::save_or_clear(&ctx, &activity.mark(&id), (activity == now).then_some(()));
             }
+        }
+        Change::Erased => {
+            ctx.clear(format!("agent/{id}"));
+            Activity::MARKED.into_iter().for_each(|activity| ctx.clear(activity.mark(&id)));
         }
     }
     Ok(())

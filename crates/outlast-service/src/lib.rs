@@ -6,6 +6,7 @@
 
 pub mod agent;
 mod api;
+pub mod archive;
 pub mod client;
 mod demo;
 pub mod doctor;

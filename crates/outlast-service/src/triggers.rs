@@ -4,7 +4,7 @@
 //! A `Trigger` object is keyed by its source's name. Each delivery is an invocation of its own, with
 //! an idempotency key, and it keeps trying while its agent's queue is full.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use outlast::{
     App, Context, Error, Handler, KeyedHandler, Result, fenced,
@@ -15,29 +15,34 @@ use serde_json::value::RawValue;
 
 use crate::{
     AGENT,
-    agent::{Shared, identity::METADATA},
+    agent::{self, Shared, identity::Identity},
     stored,
 };
 
 /// Has an agent hear of this source's events. It replaces any subscription that the agent had.
 pub const SUBSCRIBE: KeyedHandler<Subscription, ()> =
-    Handler::exclusive("Trigger", "subscribe").never_park();
+    Handler::exclusive("Trigger", "subscribe").never_park().forget_journal();
 /// Ends that. False if it had none.
 pub const UNSUBSCRIBE: KeyedHandler<Unsubscribe, bool> =
-    Handler::exclusive("Trigger", "unsubscribe").never_park();
+    Handler::exclusive("Trigger", "unsubscribe").never_park().forget_journal();
 /// This source's subscriptions.
 pub const SUBSCRIPTIONS: KeyedHandler<(), Vec<Subscription>> =
     Handler::shared("Trigger", "subscriptions").never_park().keep_for(Duration::ZERO);
 /// Tells them of an event, and returns the ids of the agents.
 pub const FIRE: KeyedHandler<Occurrence, Vec<String>> =
-    Handler::shared("Trigger", "fire").never_park();
+    Handler::shared("Trigger", "fire").never_park().forget_journal();
 /// For this long, an event that is sent again is recognised.
 const FORWARD: KeyedHandler<(String, Deliver), ()> = Handler::shared("Trigger", "forward")
     .never_park()
     .keep_for(Duration::from_hours(7 * 24))
+    .forget_journal()
     .private();
+/// Has an agent note that it has a subscription here, or has none any more.
+const NOTE_SOURCE: KeyedHandler<(String, bool), ()> = agent::internal("noteTriggerSource");
 
 const KEY: &str = "subscriptions";
+/// With a source's name, the key that is there in the state of each agent that has subscribed.
+const SOURCE: &str = "trigger/";
 const MAX_SUBSCRIPTIONS: usize = 1_000;
 const MAX_NAME_BYTES: usize = 256;
 const MAX_MESSAGE_BYTES: usize = 4 << 10;
@@ -87,11 +92,46 @@ pub(crate) fn bind(app: App<Shared>) -> App<Shared> {
             let (gone, kept): (Vec<_>, Vec<_>) =
                 load(&ctx).await?.into_iter().partition(|it| it.agent_id == agent_id);
             stored::save_or_clear(&ctx, KEY, Some(kept).filter(|kept| !kept.is_empty()));
+            if !gone.is_empty() {
+                ctx.call(NOTE_SOURCE.key(agent_id), &(ctx.key().to_owned(), false)).await?;
+            }
             Ok(!gone.is_empty())
         })
         .bind(SUBSCRIPTIONS, async |ctx, _, ()| load(&ctx).await)
         .bind(FIRE, fire)
         .bind(FORWARD, forward)
+        .bind(NOTE_SOURCE, note_source)
+}
+
+async fn note_source(ctx: Context, _: Shared, (source, has): (String, bool)) -> Result<()> {
+    if has {
+        AGENT.read_status(&ctx).await?.check_open()?;
+        Identity::enlist(&ctx).await?.check_not_child("subscribed")?;
+    }
+    stored::save_or_clear(&ctx, &format!("{SOURCE}{source}"), has.then_some(()));
+    Ok(())
+}
+
+async fn sources(ctx: &Context) -> Result<Vec<String>> {
+    Ok(ctx.keys().await?.iter().filter_map(|key| Some(key.strip_prefix(SOURCE)?.into())).collect())
+}
+
+/// Those of the agent whose handler this is, by source.
+pub(crate) async fn subscriptions(ctx: &Context) -> Result<BTreeMap<String, Subscription>> {
+    let mut found = BTreeMap::new();
+    for source in sources(ctx).await? {
+        let all = ctx.call(SUBSCRIPTIONS.key(&source), &()).await?;
+        found.extend(all.into_iter().find(|it| it.agent_id == ctx.key()).map(|it| (source, it)));
+    }
+    Ok(found)
+}
+
+/// From a shared handler of that agent.
+pub(crate) async fn unsubscribe_from_all(ctx: &Context) -> Result<()> {
+    for source in sources(ctx).await? {
+        ctx.call(UNSUBSCRIBE.key(source), &Unsubscribe { agent_id: ctx.key().into() }).await?;
+    }
+    Ok(())
 }
 
 async fn load(ctx: &Context) -> Result<Vec<Subscription>> {
@@ -107,9 +147,6 @@ async fn subscribe(ctx: Context, _: Shared, mut new: Subscription) -> Result<()>
     new.message = text("message", &new.message, MAX_MESSAGE_BYTES)?;
     new.event_type = optional("eventType", new.event_type)?;
     text("agentId", &new.agent_id, 1 << 10)?;
-    if ctx.call(METADATA.key(&new.agent_id), &()).await?.parent_agent_id.is_some() {
-        return Err(Error::new(403, "a sub-agent cannot subscribe"));
-    }
     let mut all = load(&ctx).await?;
     all.retain(|other| other.agent_id != new.agent_id);
     if all.len() >= MAX_SUBSCRIPTIONS {
@@ -118,6 +155,7 @@ async fn subscribe(ctx: Context, _: Shared, mut new: Subscription) -> Result<()>
             format!("a source may have at most {MAX_SUBSCRIPTIONS} subscriptions"),
         ));
     }
+    ctx.call(NOTE_SOURCE.key(&new.agent_id), &(ctx.key().to_owned(), true)).await?;
     all.push(new);
     stored::save(&ctx, KEY, &all);
     Ok(())
@@ -160,7 +198,7 @@ async fn fire(
 }
 
 async fn forward(ctx: Context, _: Shared, (agent_id, deliver): (String, Deliver)) -> Result<()> {
-    // Nobody else knows what a retired agent had subscribed to, and it would keep its place for good.
+    // A retired agent would otherwise keep its place for good.
     if ctx.call(AGENT.status.key(&agent_id), &()).await?.is_retired {
         ctx.send(UNSUBSCRIBE.key(ctx.key()), &Unsubscribe { agent_id });
         return Ok(());
@@ -170,6 +208,10 @@ async fn forward(ctx: Context, _: Shared, (agent_id, deliver): (String, Deliver)
         match ctx.call(AGENT.deliver.key(&agent_id), &deliver).await {
             Err(full) if full.code() == 429 => ctx.sleep(pause).await?,
             delivered => return delivered,
+        }
+        // It may have been erased meanwhile, and the event would start it afresh.
+        if !load(&ctx).await?.iter().any(|it| it.agent_id == agent_id) {
+            return Ok(());
         }
         // Each try copies the message into the journal.
         pause = (pause * 2).min(Duration::from_hours(1));

@@ -20,6 +20,7 @@ const LONGEST_PAUSE = 3000;
  * @property {Schedule[]} [schedules]
  * @property {Metadata} [metadata]
  * @property {boolean} [isRetired]
+ * @property {string} [hold] Why it takes no messages for now.
  */
 
 /** @extends {Store<State>} */
@@ -41,14 +42,15 @@ export class Conversation extends Store {
 
   refresh = refresher(async () => {
     const { api } = this;
-    const [approvals, profile, schedules, metadata, { isRetired }] = await Promise.all([
+    const { isRetired, hold } = await api.read("status");
+    const [approvals, profile, schedules, metadata] = await Promise.all([
       api.read("approvals"),
       api.read("profile"),
       api.read("schedules"),
-      api.read("metadata"),
-      api.read("status"),
+      // A retired agent refuses this.
+      isRetired ? this.state.metadata : api.read("metadata"),
     ]);
-    this.set({ approvals, profile, schedules, metadata, isRetired });
+    this.set({ approvals, profile, schedules, metadata, isRetired, hold });
   });
 
   /**

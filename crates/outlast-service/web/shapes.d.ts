@@ -33,6 +33,7 @@ type UserEntry = {
 };
 type AssistantEntry = {
   role: "assistant";
+  turnId: string;
   text: string;
   status: "completed" | "interrupted" | "stopped" | "failed";
   usage: Usage;
@@ -71,7 +72,7 @@ type LiveEvent =
   | { type: "reset" | "gap" | "ready" | "changed" | "error" };
 
 type Metadata = { name: string; parentAgentId?: string };
-type Listed = Metadata & { agentId: string; status: "idle" | "working" | "waiting" | "retired" };
+type Listed = Metadata & { agentId: string; status: "idle" | "working" | "waiting" | "retired" | "moved" };
 type Queued = { messageId: number; text: string; attachments?: Attached[] };
 type Service = { startedAt: number; model: string; otherModels: string[] };
 type Described = { id: string; description: string };
@@ -95,7 +96,7 @@ type Profile = Config & { memories: Described[] };
 type Grantable = { name: string; description: string };
 
 type Repeat = { repeatEverySeconds?: number | null; cron?: string; timeZone?: string };
-type Schedule = Repeat & { scheduleId: string; message: string; nextRunAt: number };
+type Schedule = Repeat & { scheduleId: string; message: string; nextRunAt: number; paused?: boolean };
 type NewSchedule = Repeat & { scheduleId: string; message: string; delaySeconds?: number; whenBusy: "queue" };
 
 /** The input and the result of each handler that only reads. */
@@ -109,7 +110,7 @@ type Reads = {
   queue: [void, Queued[]];
   readMemories: [{ ids: string[] }, (Described & { content: string })[]];
   schedules: [void, Schedule[]];
-  status: [void, { isRetired: boolean }];
+  status: [void, { isRetired: boolean; hold?: string }];
   toolCatalog: [void, { builtin: Grantable[]; dynamic: Grantable[]; mcp: { id: string; type: string }[] }];
 };
 
@@ -119,8 +120,10 @@ type Changes = {
   cancelSchedule: [{ scheduleId: string }, unknown];
   createSchedule: [NewSchedule, { accepted: boolean; error?: string }];
   deleteMemory: [{ id: string }, boolean];
+  fork: [{ from: string; redo: string; message?: string; model?: string; name: string }, unknown];
   interrupt: [{ reason: string }, boolean];
   resolveApproval: [{ approvalId: string; decision: "approved" | "rejected"; reason?: string }, boolean];
+  resumeSchedules: [void, number];
   steer: [{ message: string; attachments: Attachment[] }, boolean];
   updateProfile: [Partial<Config>, null];
   withdraw: [{ messageId: number }, boolean];

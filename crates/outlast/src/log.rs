@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::{
-    Approval, Decision, Ending, TurnId,
+    Approval, Decision, Ending, Output, TurnId,
     budget::Spent,
     compaction::Compaction,
     model::{File, Message, Reply, Usage},
@@ -183,6 +183,26 @@ impl Record {
             _ => None,
         }
     }
+
+    /// The number of the message that it logs or refuses.
+    pub fn message_number(&self) -> Option<u64> {
+        match self {
+            Self::Message(input) => Some(input.number),
+            Self::Refused { number, .. } => Some(*number),
+            _ => None,
+        }
+    }
+
+    /// Has it look for its files with `owner`. Returns all that it refers to in the side store.
+    pub fn move_to(&mut self, owner: &str) -> Vec<String> {
+        match self {
+            Self::Message(input) => input.move_to(owner),
+            Self::Returned { result, .. } | Self::OperationFinished { result, .. } => {
+                Vec::from_iter(result.output().and_then(Output::blob))
+            }
+            _ => Vec::new(),
+        }
+    }
 }
 
 /// A message from a person.
@@ -233,6 +253,11 @@ impl Input {
     pub fn delivery_key(&self) -> Option<(String, String)> {
         let source = self.source.as_ref()?;
         Some((source.source.clone(), source.source_id.clone()?))
+    }
+
+    pub fn move_to(&mut self, owner: &str) -> Vec<String> {
+        self.files.iter_mut().for_each(|file| file.move_to(owner));
+        self.files.iter().map(|file| file.blob().to_owned()).collect()
     }
 
     pub fn attached(&self) -> Vec<Attached> {

@@ -57,7 +57,7 @@ pub(crate) async fn run(
 ) -> Result<Exit> {
     let connection = Connection::open(settings, own_tools, Ports::Usual).await?;
     let exit = talk(Requests { connection: &connection, agent, model }).await;
-    connection.close(agent).await?;
+    connection.close(Some(agent)).await?;
     exit
 }
 

@@ -201,6 +201,14 @@ pub(crate) trait Ingress: Send + Sync {
     async fn handlers(&self) -> Result<Vec<HandlerInfo>>;
     async fn invocations(&self, limit: u32) -> Result<Vec<InvocationInfo>>;
     async fn control(&self, invocation: &InvocationId, control: Control) -> Result<()>;
+    async fn purge(&self, purge: Purge) -> Result<()>;
+}
+
+/// The invocations of one object, except those of some handlers.
+pub(crate) struct Purge {
+    pub object: &'static str,
+    pub key: String,
+    pub spared: &'static [&'static str],
 }
 
 /// The result of a finished invocation.

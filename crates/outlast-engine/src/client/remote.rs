@@ -6,8 +6,8 @@ use async_trait::async_trait;
 use reqwest::{Method, RequestBuilder, header::CONTENT_TYPE};
 
 use super::{
-    Answer, Api, Control, HandlerInfo, Ingress, InvocationInfo, Lookup, Sent, handlers::Listing,
-    restate_admin,
+    Answer, Api, Control, HandlerInfo, Ingress, InvocationInfo, Lookup, Purge, Sent,
+    handlers::Listing, restate_admin,
 };
 use crate::{
     Error, InvocationId, Result,
@@ -70,7 +70,7 @@ impl Remote {
     /// Uses a route that only the embedded ingress has.
     async fn embedded_admin(&self, http: RequestBuilder) -> Outcome {
         self.ingress.fetch(http).await.map_err(|error| match error.message() {
-            "not found" => Error::bad_request("on Restate this needs the URL of its admin API"),
+            "not found" => needs_admin(),
             _ => error,
         })
     }
@@ -137,6 +137,14 @@ impl Ingress for Remote {
         }
         Ok(())
     }
+
+    async fn purge(&self, purge: Purge) -> Result<()> {
+        restate_admin::purge(self.admin.as_ref().ok_or_else(needs_admin)?, &purge).await
+    }
+}
+
+fn needs_admin() -> Error {
+    Error::bad_request("on Restate this needs the URL of its admin API")
 }
 
 fn path_of(address: &Address) -> impl Iterator<Item = &str> {

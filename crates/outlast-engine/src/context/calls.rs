@@ -12,6 +12,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::Context;
 use crate::{
     InvocationId, Operation, Result, Target,
+    client::Purge,
     journal::{self, Command, Millis},
 };
 
@@ -74,6 +75,21 @@ impl Context {
     /// Asks an invocation to stop. Nothing happens if it has finished.
     pub fn cancel(&self, invocation: &InvocationId) {
         self.command(Ok(Command::Cancel(invocation.clone())));
+    }
+
+    /// Kills every invocation of one object, and forgets those that have finished: their inputs,
+    /// journals, results and idempotency keys. Those of the handlers named in `spared` are left.
+    ///
+    /// On Restate this needs the admin API.
+    #[must_use]
+    pub fn purge(
+        &self,
+        object: &'static str,
+        key: impl Into<String>,
+        spared: &'static [&'static str],
+    ) -> Operation<()> {
+        let (client, purge) = (self.client(), Purge { object, key: key.into(), spared });
+        self.step("purge", async move { client.0.purge(purge).await })
     }
 }
 

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     Error, HandlerInfo, InvocationId, InvocationInfo, Result, Status,
-    client::{Acceptance, Answer, Control, Ingress, Lookup, Sent},
+    client::{Acceptance, Answer, Control, Ingress, Lookup, Purge, Sent},
     handler::{Address, Kind, Spec},
     journal::{self, Outcome, Request},
 };
@@ -85,6 +85,10 @@ impl Ingress for Store {
             Ok(Ok(()))
         };
         self.on_invocation(Lookup::Id(invocation.clone()), act).await?
+    }
+
+    async fn purge(&self, purge: Purge) -> Result<()> {
+        self.ask(move |transaction| transaction.purge(&purge)).await
     }
 }
 

@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     Error, InvocationInfo, Status,
-    client::{Acceptance, Answer, Lookup},
+    client::{Acceptance, Answer, Lookup, Purge},
     handler::{Address, Kind, ServiceKind, Spec},
     journal::{self, CANCEL, Handle, Millis, Outcome, Request},
 };
@@ -304,6 +304,10 @@ impl Transaction<'_> {
         if !waiters.is_empty() {
             self.execute("DELETE FROM waiters WHERE invocation = ?", [number])?;
         }
+        let handler = self.services.handler(&record.address.service, &record.address.handler);
+        if handler.is_ok_and(|handler| handler.spec.scrubs) {
+            self.scrub(number)?;
+        }
         self.then(Action::Finished(number, Answer { id: Some(record.id.public()), outcome }));
         self.leave_queue(record)
     }
@@ -348,6 +352,22 @@ impl Transaction<'_> {
             }
         }
         Ok(())
+    }
+
+    pub fn purge(&mut self, &Purge { object, ref key, spared }: &Purge) -> Result<()> {
+        let is_doomed = |record: &Record| !spared.contains(&&*record.address.handler);
+        let unfinished = select_record!(
+            "INDEXED BY unfinished WHERE status != 'finished' AND service = ? AND key = ?"
+        );
+        for record in self.all(unfinished, (object, key), Record::read)? {
+            if is_doomed(&record) {
+                self.kill(&record)?;
+            }
+        }
+        let finished =
+            select_record!("INDEXED BY kept WHERE status = 'finished' AND service = ? AND key = ?");
+        let finished = self.all(finished, (object, key), Record::read)?;
+        finished.into_iter().filter(is_doomed).try_for_each(|record| self.expire(&record))
     }
 
     pub fn unfinished(&self, limit: u32) -> Result<Vec<InvocationInfo>> {

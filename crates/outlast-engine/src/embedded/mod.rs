@@ -13,6 +13,7 @@ mod journal;
 mod promises;
 mod recovery;
 mod routes;
+mod scrubbing;
 mod simulation;
 mod state;
 mod store;

@@ -78,6 +78,10 @@ impl Shelves for Store {
         Ok(stored.map(String::from_utf8).transpose()?)
     }
 
+    async fn names(&self, owner: &str) -> crate::Result<Vec<String>> {
+        self.on_shelf(owner, "", |shelf, _| shelf.names()).await
+    }
+
     async fn delete(&self, owner: &str, name: &str) -> crate::Result<()> {
         self.on_shelf(owner, name, |shelf, name| shelf.clear(name)).await
     }

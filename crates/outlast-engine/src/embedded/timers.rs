@@ -22,6 +22,8 @@ pub(super) enum Job {
     Expire,
     /// Resume an invocation that is suspected of crashing the process.
     Trial,
+    /// Scrub the files, since the last try has failed or was cut off.
+    Scrub,
 }
 
 impl Job {
@@ -31,12 +33,14 @@ impl Job {
             Self::Admit => -1,
             Self::Expire => -2,
             Self::Trial => -3,
+            Self::Scrub => -4,
         }
     }
 
     fn from_column(column: i64) -> Self {
-        let own =
-            [Self::Admit, Self::Expire, Self::Trial].into_iter().find(|job| job.column() == column);
+        let own = [Self::Admit, Self::Expire, Self::Trial, Self::Scrub]
+            .into_iter()
+            .find(|job| job.column() == column);
         own.unwrap_or(Self::Wake(column as Handle))
     }
 }
@@ -63,6 +67,9 @@ impl Transaction<'_> {
                 "DELETE FROM timers WHERE due = ? AND invocation = ? AND handle = ?",
                 timer,
             )?;
+            if timer.2 == Job::Scrub.column() {
+                self.scrub(timer.1)?;
+            }
             let Some(record) = self.record(timer.1)? else { continue };
             match (Job::from_column(timer.2), record.status) {
                 (Job::Wake(handle), _) => self.complete(timer.1, handle, Ok(Bytes::new()))?,

@@ -37,6 +37,8 @@ pub(super) enum Action {
     Deliver(Number, Completion),
     Evict(Number),
     Watch(Number, oneshot::Sender<Answer>),
+    /// If that fails, those who wait for the invocation are told.
+    Scrub(Number),
     Finished(Number, Answer),
     Reply(Box<dyn FnOnce() + Send>),
 }

@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, mem, sync::Arc, thread, time::Duration};
 
+use rusqlite::Connection;
 use tokio::{
     runtime,
     sync::{
@@ -17,6 +18,7 @@ use super::{
     ids::Number,
     invocations,
     journal::{Completion, SqliteJournal},
+    scrubbing::scrub,
     store::{Applied, Store, Work},
     transaction::{Action, Memory, Transaction},
 };
@@ -168,7 +170,7 @@ impl Writer {
 
         group.clear();
         self.memory = memory;
-        actions.into_iter().for_each(|action| self.actor.act(action));
+        actions.into_iter().for_each(|action| self.actor.act(action, &connection));
         Ok(())
     }
 
@@ -198,7 +200,7 @@ struct Actor {
 }
 
 impl Actor {
-    fn act(&mut self, action: Action) {
+    fn act(&mut self, action: Action, connection: &Connection) {
         match action {
             Action::Start(start) => {
                 let (number, handler, invocation) =
@@ -220,13 +222,23 @@ impl Actor {
                 watchers.retain(|watcher| !watcher.is_closed());
                 watchers.push(watcher);
             }
-            Action::Finished(number, answer) => {
-                self.live.remove(&number);
-                for watcher in self.watchers.remove(&number).unwrap_or_default() {
-                    let _ = watcher.send(answer.clone());
+            Action::Scrub(number) => {
+                if let Err(error) = scrub(connection) {
+                    tracing::error!("{error}");
+                    self.answer(number, &Answer { id: None, outcome: Err(error) });
                 }
             }
+            Action::Finished(number, answer) => {
+                self.live.remove(&number);
+                self.answer(number, &answer);
+            }
             Action::Reply(reply) => reply(),
+        }
+    }
+
+    fn answer(&mut self, number: Number, answer: &Answer) {
+        for watcher in self.watchers.remove(&number).unwrap_or_default() {
+            let _ = watcher.send(answer.clone());
         }
     }
 }

@@ -55,7 +55,7 @@ fn handler(spec: &Spec) -> Value {
         "input": { "required": false, "contentType": "application/json" },
         "output": { "contentType": "application/json", "setContentTypeIfEmpty": false },
         "ingressPrivate": spec.private,
-        "journalRetention": millis(spec.keep),
+        "journalRetention": if spec.keeps_journal { millis(spec.keep) } else { 0 },
         "metadata": BTreeMap::from_iter(spec.metadata.iter().copied()),
     });
     let (kind, retention) = match spec.kind {

@@ -2,7 +2,7 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use outlast::{App, Context, Error, KeyedHandler, Result, ToolError, sandbox::Files};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{Shared, identity::Identity, reading};
 
@@ -28,7 +28,7 @@ pub(super) fn bind(app: App<Shared>) -> App<Shared> {
 
 async fn list(ctx: Context, shared: Shared, InSandbox { path }: InSandbox) -> Result<Vec<String>> {
     let files = files(&ctx, &shared).await?;
-    ctx.step("list", async move { files.list(&path).await.map_err(refusal) }).await
+    sandbox_files(&ctx, async move { files.list(&path).await }).await
 }
 
 async fn read(ctx: Context, shared: Shared, InSandbox { path }: InSandbox) -> Result<String> {
@@ -40,6 +40,14 @@ async fn read(ctx: Context, shared: Shared, InSandbox { path }: InSandbox) -> Re
         }
     };
     ctx.step("read", reading).await
+}
+
+/// A step that looks at a sandbox.
+pub(super) async fn sandbox_files<T: Serialize + DeserializeOwned + Send + 'static>(
+    ctx: &Context,
+    look: impl Future<Output = Result<T, ToolError>> + Send + 'static,
+) -> Result<T> {
+    ctx.step("files", async move { look.await.map_err(refusal) }).await
 }
 
 async fn files(ctx: &Context, shared: &Shared) -> Result<Files> {

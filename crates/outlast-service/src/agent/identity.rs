@@ -7,7 +7,7 @@ use outlast::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    LOG, Shared, changing, check_not_retired, children, internal, memory, profile, reading,
+    AGENT, LOG, Shared, changing, check_open, children, internal, memory, profile, reading,
     schedules,
 };
 use crate::{index, stored};
@@ -18,6 +18,8 @@ pub const INITIALIZE: KeyedHandler<Initialize, ()> = changing("initialize");
 pub const RETIRE: KeyedHandler<Retire, ()> = changing("retire");
 /// Its name and its parent.
 pub const METADATA: KeyedHandler<(), Metadata> = reading("metadata");
+/// Whether anything is stored of it, even the start of an import.
+pub const EXISTS: KeyedHandler<(), bool> = reading("exists");
 pub(super) const DISMISS: KeyedHandler<(), ()> = internal("dismiss");
 /// It waits behind any turn.
 const DESTROY_SANDBOX: KeyedHandler<(), ()> =
@@ -76,15 +78,25 @@ pub(crate) struct Identity {
 pub(super) fn bind(app: App<Shared>) -> App<Shared> {
     app.bind(INITIALIZE, initialize)
         .bind(METADATA, async |ctx, _, ()| {
-            check_not_retired(&ctx).await?;
+            let status = AGENT.read_status(&ctx).await?;
+            if status.is_retired {
+                status.check_open()?;
+            }
             Ok(Identity::load(&ctx).await?.metadata)
         })
         .bind(RETIRE, async |ctx, shared, Retire { parent_agent_id }| {
             Identity::load(&ctx).await?.check_not_child("retired, except through its parent")?;
+            let status = AGENT.read_status(&ctx).await?;
+            if status.hold.is_some() {
+                status.check_open()?;
+            }
             match parent_agent_id {
                 Some(_) => Err(Error::new(403, "this agent has no parent")),
                 None => retire(ctx, shared, ()).await,
             }
+        })
+        .bind(EXISTS, async |ctx, _, ()| {
+            Ok(AGENT.exists(&ctx).await? || AGENT.read_status(&ctx).await?.hold.is_some())
         })
         .bind(DISMISS, retire)
         .bind(DESTROY_SANDBOX, async |ctx, shared: Shared, ()| {
@@ -94,12 +106,8 @@ pub(super) fn bind(app: App<Shared>) -> App<Shared> {
 
 impl Identity {
     pub async fn find(ctx: &Context) -> Result<Option<Self>> {
-        match ctx.key().len() {
-            1..=MAX_ID_BYTES => stored::find(ctx, KEY).await,
-            _ => {
-                Err(Error::bad_request(format!("an agent's id has from 1 to {MAX_ID_BYTES} bytes")))
-            }
-        }
+        check_id(ctx.key())?;
+        stored::find(ctx, KEY).await
     }
 
     pub async fn load(ctx: &Context) -> Result<Self> {
@@ -109,6 +117,15 @@ impl Identity {
     /// The same, but from here on the agent exists.
     pub async fn establish(ctx: &Context) -> Result<Self> {
         Ok(Self::find(ctx).await?.unwrap_or_else(|| Self::named(ctx.key()).create(ctx)))
+    }
+
+    /// The same as [`load`](Self::load), and has the agent listed. It can still be initialized.
+    pub async fn enlist(ctx: &Context) -> Result<Self> {
+        Ok(Self::find(ctx).await?.unwrap_or_else(|| {
+            let identity = Self::named(ctx.key());
+            index::note(ctx, index::Change::Created(identity.metadata.clone()));
+            identity
+        }))
     }
 
     pub fn named(name: &str) -> Self {
@@ -137,10 +154,21 @@ impl Identity {
     }
 }
 
+pub(super) fn check_id(id: &str) -> Result<()> {
+    match id.len() {
+        1..=MAX_ID_BYTES => Ok(()),
+        _ => Err(Error::bad_request(format!("an agent's id has from 1 to {MAX_ID_BYTES} bytes"))),
+    }
+}
+
+pub(super) fn checked_name(name: &str) -> Result<String> {
+    let name = text("name", name, MAX_NAME_BYTES)?;
+    super::at_most(name.chars().count(), MAX_NAME_CHARS, "characters in `name`").map(|()| name)
+}
+
 async fn initialize(ctx: Context, shared: Shared, input: Initialize) -> Result<()> {
-    let name = text("name", &input.name, MAX_NAME_BYTES)?;
-    super::at_most(name.chars().count(), MAX_NAME_CHARS, "characters in `name`")?;
-    check_not_retired(&ctx).await?;
+    let name = checked_name(&input.name)?;
+    check_open(&ctx).await?;
     match (Identity::find(&ctx).await?, input.parent_agent_id) {
         (Some(identity), parent) if identity.metadata.parent_agent_id == parent => Ok(()),
         (Some(_), _) => Err(Error::new(409, "an agent's parent cannot be changed")),

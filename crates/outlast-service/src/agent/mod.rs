@@ -5,9 +5,12 @@
 
 pub mod approvals;
 pub mod children;
+mod erasing;
 pub mod files;
+pub mod forking;
 pub mod identity;
 pub mod memory;
+pub(crate) mod moving;
 pub mod profile;
 pub mod requests;
 pub mod schedules;
@@ -44,8 +47,10 @@ pub(crate) fn app(workshop: Arc<Workshop>) -> App<Shared> {
         approvals::bind,
         children::bind,
         files::bind,
+        forking::bind,
         identity::bind,
         memory::bind,
+        moving::bind,
         profile::bind,
         requests::bind,
         schedules::bind,
@@ -62,18 +67,18 @@ const fn reading<I, O>(name: &'static str) -> KeyedHandler<I, O> {
     Handler::shared(OBJECT, name).never_park().keep_for(Duration::ZERO)
 }
 
-const fn internal<I, O>(name: &'static str) -> KeyedHandler<I, O> {
+pub(crate) const fn internal<I, O>(name: &'static str) -> KeyedHandler<I, O> {
     changing(name).keep_for(Duration::ZERO).private()
 }
 
-async fn check_not_retired(ctx: &Context) -> Result<()> {
-    AGENT.read_status(ctx).await?.check_not_retired()
+async fn check_open(ctx: &Context) -> Result<()> {
+    AGENT.read_status(ctx).await?.check_open()
 }
 
 /// The brief of the live turn, which must be `turn` and must have been granted `tool`.
 async fn check_turn(controller: &Controller, turn: &TurnId, tool: &str) -> Result<Brief> {
     let status = controller.status();
-    status.check_not_retired()?;
+    status.check_open()?;
     if !status.is_live || status.turn_id.as_ref() != Some(turn) {
         return Err(Error::new(409, "that turn has ended, or is being interrupted"));
     }

@@ -10,7 +10,7 @@ use outlast::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Shared, at_most, changing, check_not_retired, identity::Identity, memory, reading};
+use super::{Shared, at_most, changing, check_open, identity::Identity, memory, reading};
 use crate::{guardrails::UNCHECKED, stored, workshop::Workshop};
 
 /// Its profile, and the descriptions of its memories.
@@ -202,7 +202,7 @@ pub(super) fn bind(app: App<Shared>) -> App<Shared> {
 }
 
 async fn update(ctx: Context, shared: Shared, update: UpdateProfile) -> Result<()> {
-    check_not_retired(&ctx).await?;
+    check_open(&ctx).await?;
     Identity::load(&ctx).await?.check_not_child("given another profile")?;
     let old = Config::load(&ctx).await?;
     let new = Config {
@@ -216,6 +216,7 @@ async fn update(ctx: Context, shared: Shared, update: UpdateProfile) -> Result<(
         budget: update.budget.unwrap_or(old.budget),
     };
     new.checked(&ctx, &shared.workshop).await?.save(&ctx);
+    Identity::enlist(&ctx).await?;
     publish(&ctx, Topic::Profile).await
 }
 
@@ -232,8 +233,22 @@ impl Config {
         stored::save(ctx, KEY, self);
     }
 
+    /// A window that was set for one model says nothing of another.
+    pub(super) fn switch_to(&mut self, model: String, effort: Option<Effort>) {
+        self.context_window.take_if(|_| self.model.as_ref() != Some(&model));
+        (self.model, self.effort) = (Some(model), effort);
+    }
+
     /// With its texts trimmed, if a turn could run on it.
-    pub(super) async fn checked(mut self, ctx: &Context, workshop: &Arc<Workshop>) -> Result<Self> {
+    pub(super) async fn checked(self, ctx: &Context, workshop: &Arc<Workshop>) -> Result<Self> {
+        let tidy = self.tidy()?;
+        // In a step, since it depends on the service's settings.
+        let (workshop, config) = (workshop.clone(), tidy.clone());
+        ctx.step("check", async move { workshop.check(&config) }).await.map(|()| tidy)
+    }
+
+    /// With its texts trimmed, if it is within the limits.
+    pub(crate) fn tidy(mut self) -> Result<Self> {
         let unless_blank = |field, it: Option<String>, most| {
             it.filter(|it| !it.trim().is_empty()).map(|it| text(field, &it, most)).transpose()
         };
@@ -241,10 +256,7 @@ impl Config {
             unless_blank("instructions", self.instructions, MAX_INSTRUCTIONS_BYTES)?;
         self.model = unless_blank("model", self.model, MAX_NAME_BYTES)?;
         Guardrail::check_all(&mut self.guardrails)?;
-        self.tools.check()?;
-        // In a step, since it depends on the service's settings.
-        let (workshop, config) = (workshop.clone(), self.clone());
-        ctx.step("check", async move { workshop.check(&config) }).await.map(|()| self)
+        self.tools.check().map(|()| self)
     }
 }
 

@@ -83,7 +83,7 @@ pub(crate) async fn from_outside<T>(
 ) -> Result<T> {
     let identity = Identity::load(ctx).await?;
     let checked = shared.session.control(ctx, async |it| {
-        it.status().check_not_retired()?;
+        it.status().check_open()?;
         identity.check_not_child("sent messages, except by its parent")?;
         transition(it).await
     });

@@ -25,6 +25,9 @@ pub const CREATE_SCHEDULE: KeyedHandler<CreateSchedule, Created> = changing("cre
 pub const CANCEL_SCHEDULE: KeyedHandler<CancelSchedule, Cancelled> = changing("cancelSchedule");
 /// All of them, in the order in which they were made.
 pub const SCHEDULES: KeyedHandler<(), Vec<Schedule>> = reading("schedules");
+/// Sets going those that came with a copy of the agent, and returns how many that is. One whose
+/// time has passed fires at once.
+pub const RESUME_SCHEDULES: KeyedHandler<(), usize> = changing("resumeSchedules");
 const FIRE: KeyedHandler<(), ()> = internal("fire");
 
 const KEY: &str = "schedules";
@@ -91,6 +94,9 @@ pub struct Schedule {
     pub when_busy: WhenBusy,
     /// In milliseconds since 1970.
     pub next_run_at: u64,
+    /// It came with a copy of the agent, and does not fire until it is resumed or replaced.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub paused: bool,
 }
 
 /// The result of [`CREATE_SCHEDULE`].
@@ -121,16 +127,51 @@ pub struct Cancelled {
 #[derive(Serialize, Deserialize)]
 struct Armed {
     schedule: Schedule,
-    timer: InvocationId,
+    /// There is none while it is paused, or its agent has moved.
+    timer: Option<InvocationId>,
 }
 
 pub(super) fn bind(app: App<Shared>) -> App<Shared> {
-    app.bind(CREATE_SCHEDULE, create).bind(CANCEL_SCHEDULE, cancel).bind(FIRE, fire).bind(
-        SCHEDULES,
-        async |ctx, _, ()| {
-            Ok(Vec::from_iter(load(&ctx).await?.into_iter().map(|armed| armed.schedule)))
-        },
-    )
+    app.bind(CREATE_SCHEDULE, create)
+        .bind(CANCEL_SCHEDULE, cancel)
+        .bind(FIRE, fire)
+        .bind(SCHEDULES, async |ctx, _, ()| list(&ctx).await)
+        .bind(RESUME_SCHEDULES, resume)
+}
+
+pub(super) async fn list(ctx: &Context) -> Result<Vec<Schedule>> {
+    Ok(Vec::from_iter(load(ctx).await?.into_iter().map(|armed| armed.schedule)))
+}
+
+async fn resume(ctx: Context, _: Shared, (): ()) -> Result<usize> {
+    let ctx = &ctx.shielded();
+    super::check_open(ctx).await?;
+    let mut all = list(ctx).await?;
+    let resumed = all.iter_mut().map(|it| usize::from(std::mem::take(&mut it.paused))).sum();
+    replace_all(ctx, all, true).await.map(|()| resumed)
+}
+
+/// Stores these in place of the agent's own. If they `may_fire`, those that are not paused get timers.
+pub(super) async fn replace_all(ctx: &Context, new: Vec<Schedule>, may_fire: bool) -> Result<()> {
+    let (old, mut all) = (load(ctx).await?, Vec::new());
+    if old.is_empty() && new.is_empty() {
+        return Ok(());
+    }
+    let now = millis(ctx.now().await?);
+    for schedule in new {
+        let delay = Duration::from_millis(schedule.next_run_at.saturating_sub(now));
+        let timer = if may_fire && !schedule.paused { arm(ctx, delay).await? } else { None };
+        all.push(Armed { schedule, timer });
+    }
+    save(ctx, all).await?;
+    old.iter().for_each(|armed| armed.disarm(ctx));
+    Ok(())
+}
+
+impl Armed {
+    fn disarm(&self, ctx: &Context) {
+        self.timer.iter().for_each(|timer| ctx.cancel(timer));
+    }
 }
 
 async fn load(ctx: &Context) -> Result<Vec<Armed>> {
@@ -150,13 +191,13 @@ async fn check_caller(
 ) -> Result<()> {
     let checking = shared.session.control(ctx, async |it| match turn {
         Some(turn) => check_turn(it, &turn, tool).await.map(drop),
-        None => it.status().check_not_retired(),
+        None => it.status().check_open(),
     });
     checking.await
 }
 
-async fn arm(ctx: &Context, delay: Duration) -> Result<InvocationId> {
-    ctx.send_after(delay, FIRE.key(ctx.key()), &()).await
+async fn arm(ctx: &Context, delay: Duration) -> Result<Option<InvocationId>> {
+    ctx.send_after(delay, FIRE.key(ctx.key()), &()).await.map(Some)
 }
 
 async fn create(
@@ -186,19 +227,19 @@ async fn create(
     let (now, next_run_at) = first.await?;
     check_caller(&ctx, &shared, turn_id, "createSchedule").await?;
 
-    let (mut all, identity) = futures::try_join!(load(&ctx), Identity::load(&ctx))?;
+    let (mut all, identity) = futures::try_join!(load(&ctx), Identity::enlist(&ctx))?;
     let place = all.iter().position(|armed| armed.schedule.schedule_id == schedule_id);
     let room = super::at_most(all.len() + usize::from(place.is_none()), MAX_SCHEDULES, "schedules");
     if let Err(error) = identity.check_not_child("given a schedule").and(room) {
         return Ok(Created { error: Some(error.to_string()), ..Created::default() });
     }
-    let schedule = Schedule { schedule_id, message, repeat, when_busy, next_run_at };
+    let schedule = Schedule { schedule_id, message, repeat, when_busy, next_run_at, paused: false };
     let armed = Armed {
         schedule: schedule.clone(),
         timer: arm(&ctx, Duration::from_millis(next_run_at - now)).await?,
     };
     match place {
-        Some(place) => ctx.cancel(&std::mem::replace(&mut all[place], armed).timer),
+        Some(place) => std::mem::replace(&mut all[place], armed).disarm(&ctx),
         None => all.push(armed),
     }
     save(&ctx, all).await?;
@@ -231,17 +272,19 @@ async fn remove(ctx: &Context, goes: impl Fn(&Schedule) -> bool) -> Result<bool>
     if !gone.is_empty() {
         save(ctx, kept).await?;
     }
-    gone.iter().for_each(|armed| ctx.cancel(&armed.timer));
+    gone.iter().for_each(|armed| armed.disarm(ctx));
     Ok(!gone.is_empty())
 }
 
 async fn fire(ctx: Context, shared: Shared, (): ()) -> Result<()> {
     let ctx = ctx.shielded();
     let mut all = load(&ctx).await?;
-    let Some(place) = all.iter().position(|armed| armed.timer == *ctx.invocation_id()) else {
+    let Some(place) =
+        all.iter().position(|armed| armed.timer.as_ref() == Some(ctx.invocation_id()))
+    else {
         return Ok(());
     };
-    let Schedule { schedule_id, message, repeat, when_busy, next_run_at } =
+    let Schedule { schedule_id, message, repeat, when_busy, next_run_at, .. } =
         all[place].schedule.clone();
     let (source, source_id) = ("schedule".into(), Some(schedule_id));
     let deliver =

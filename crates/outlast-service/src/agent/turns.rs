@@ -9,7 +9,9 @@ use outlast::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{approvals, children, identity::Identity, memory, profile::Config, requests::Choices};
+use super::{
+    approvals, children, erasing, identity::Identity, memory, profile::Config, requests::Choices,
+};
 use crate::{index, telegram, workshop::Workshop};
 
 /// The agent as it was when a turn started.
@@ -34,9 +36,10 @@ impl Keeper for Turns {
         for choices in choices {
             let Choices { model, effort, budget } = serde_json::from_value(choices)?;
             budgets.extend(budget);
-            if model.is_some() && (&model, effort) != (&config.model, config.effort) {
-                config.context_window = config.context_window.filter(|_| model == config.model);
-                (config.model, config.effort) = (model, effort);
+            if (&model, effort) != (&config.model, config.effort)
+                && let Some(model) = model
+            {
+                config.switch_to(model, effort);
                 config.save(ctx);
                 publish(ctx, Topic::Profile).await?;
             }
@@ -69,5 +72,9 @@ impl Keeper for Turns {
             }
         }
         Ok(())
+    }
+
+    async fn erase(&self, ctx: &Context) -> Result<()> {
+        erasing::erase(ctx, &self.0).await
     }
 }

@@ -16,12 +16,15 @@ const QUEUE_EVERY = 2000;
 
 /** @param {AgentProps} props */
 export function Chat(props) {
-  const { conversation, turns } = props;
+  const { conversation, turns, service } = props;
   const { entries, draft, approvals } = conversation.state;
   const working = isWorking(turns);
   const scroll = useScroll(entries?.[0]?.sequence, () => attempt(() => conversation.loadEarlier()));
   // The same nodes again are skipped, so a delta redraws only the draft.
-  const past = useMemo(() => turns.map((turn) => html`<${TurnView} key=${keyOf(turn)} turn=${turn} />`), [turns]);
+  const past = useMemo(
+    () => turns.map((turn) => html`<${TurnView} key=${keyOf(turn)} ...${{ turn, conversation, service }} />`),
+    [turns, service],
+  );
   // Another client may add to the queue.
   useEffect(() => {
     const timer = working ? setInterval(() => document.hidden || conversation.refreshQueue(), QUEUE_EVERY) : undefined;

@@ -24,7 +24,7 @@ const hasKeyboard = matchMedia("(hover: hover)").matches || !navigator.maxTouchP
 
 /** @param {AgentProps & {onSent: () => void}} props */
 export function Composer({ conversation, turns, service, onSent }) {
-  const { queue, metadata, isRetired } = conversation.state;
+  const { queue, metadata, isRetired, hold } = conversation.state;
   const working = isWorking(turns);
   const [text, setText] = useUnsent(conversation.id);
   const [files, setFiles] = useState(/** @type {File[]} */ ([]));
@@ -36,6 +36,7 @@ export function Composer({ conversation, turns, service, onSent }) {
   const stop = () => attempt(() => interrupt(conversation));
   const stopButton = html`<${IconButton} class="send" icon="stop" label="Stop" onClick=${stop} />`;
   if (isRetired) return html`<p class="composer closed">This agent has been retired.</p>`;
+  if (hold === "moved") return html`<p class="composer closed">This agent has moved to another service.</p>`;
   if (metadata?.parentAgentId) {
     return html`<div class="composer closed">
       <span>A sub-agent takes its tasks from <a ...${linkTo(metadata.parentAgentId)}>its parent</a>.</span>

@@ -12,6 +12,7 @@ const PATHS = {
   copy: "M9 9h11v11H9zM15 5V4H4v11h1",
   down: "M12 5v14M6 13l6 6 6-6",
   download: "M12 4v11M7.5 11l4.5 4.5 4.5-4.5M5 20h14",
+  edit: "M4.5 19.5l1-4.5L16 4.5 19.5 8 9 18.5zM14 6.5l3.5 3.5",
   file: "M6 3.5h8l4 4v13H6zM13.5 3.5V8H18",
   folder: "M3.5 5.5h6l2 2.5h9v11h-17z",
   inbox: "M3.5 13l3-8h11l3 8v6h-17zM3.5 13h5l1 2.5h5l1-2.5h5",

@@ -44,13 +44,18 @@ export function Schedules({ conversation }) {
             </select>`}
       <button class="button">Add schedule</button>
     <//>`}
+    ${state.schedules?.some((it) => it.paused) &&
+    html`<${Form} action=${() => api.change("resumeSchedules", undefined)}>
+      <p class="muted">Those that came with a copy of this agent are paused, since they may still fire on the original.</p>
+      <button class="button">Resume them</button>
+    <//>`}
     <div class="rows">
-      ${state.schedules?.map(({ scheduleId, message, nextRunAt, ...repeat }) => {
+      ${state.schedules?.map(({ scheduleId, message, nextRunAt, paused, ...repeat }) => {
         const cancel = () => attempt(() => api.change("cancelSchedule", { scheduleId })).then(conversation.refresh);
         return html`<div class="row" key=${scheduleId}>
           <div>
             <span class="text">${message}</span>
-            <small>${dotted(inWords(repeat), `next ${moment(nextRunAt)}`, scheduleId)}</small>
+            <small>${dotted(inWords(repeat), paused ? "paused" : `next ${moment(nextRunAt)}`, scheduleId)}</small>
           </div>
           <${IconButton} icon="trash" label="Cancel schedule" onClick=${cancel} />
         </div>`;

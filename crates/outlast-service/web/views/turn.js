@@ -2,18 +2,23 @@
 
 /** @import {Draft} from "../conversation.js" */
 /** @import {Item, Turn} from "../turns.js" */
+/** @import {AgentProps} from "./agent.js" */
+/** @import {Way} from "./redo.js" */
 
 import { dotted, duration, moment, spending } from "../format.js";
 import { linkTo } from "../route.js";
-import { html } from "../view.js";
+import { html, useState } from "../view.js";
 import { CallView, DraftCall } from "./calls.js";
 import { Arguments } from "./code.js";
 import { Icon } from "./icons.js";
 import { Markdown } from "./markdown.js";
-import { CopyButton, Disclosure, FileChip } from "./widgets.js";
+import { Redo } from "./redo.js";
+import { CopyButton, Disclosure, FileChip, IconButton } from "./widgets.js";
 
-/** @param {{turn: Turn}} props */
-export function TurnView({ turn: { items, answer, start, end = start } }) {
+/** @param {Pick<AgentProps, "conversation" | "service"> & {turn: Turn}} props */
+export function TurnView(props) {
+  const { items, answer, start, end = start } = props.turn;
+  const [way, setWay] = useState(/** @type {Way | undefined} */ (undefined));
   return html`<article class="turn">
     ${items.map((item) => html`<${ItemView} key=${item.key} item=${item} />`)}
     ${answer &&
@@ -23,8 +28,11 @@ export function TurnView({ turn: { items, answer, start, end = start } }) {
         : html`<${Markdown} text=${answer.text} />`}
       <footer>
         <${CopyButton} text=${answer.text} />
+        <${IconButton} icon="edit" label="Edit and resend" onClick=${() => setWay("edit")} />
+        <${IconButton} icon="restart" label="Retry with another model" onClick=${() => setWay("retry")} />
         <small title=${moment(end)}>${dotted(duration(end - start), spending(answer.usage))}</small>
       </footer>
+      ${way && html`<${Redo} ...${props} way=${way} onClose=${() => setWay(undefined)} />`}
     </div>`}
   </article>`;
 }

@@ -14,8 +14,8 @@ use crate::{
     Ask, TurnId,
     live::{Cursor, Events, Watching},
     session::{
-        Answer, Asked, ClientToolCall, Entry, Event, Interrupt, Note, RECONNECT, ResolveClientTool,
-        Session, Status, call_once,
+        Answer, Asked, ClientToolCall, Entry, Event, Interrupt, Note, ResolveClientTool, Session,
+        Status, call_once, patiently,
     },
 };
 
@@ -65,7 +65,7 @@ impl Thread {
 
     pub async fn approvals(&self) -> Result<Vec<Listed>> {
         let target = || self.session.approvals.key(&self.agent).returning();
-        RECONNECT.run(|| self.client().call(target(), &())).await
+        patiently(|| self.client().call(target(), &())).await
     }
 
     /// Whether a queued message still waits, or was taken soon after the entry `after`.
@@ -177,8 +177,7 @@ impl Thread {
         value: Option<&T>,
     ) -> Result<Option<T>> {
         let note = Note { name, value: value.map(serde_json::to_string).transpose()? };
-        let noted =
-            RECONNECT.run(|| self.client().call(self.session.receipt.key(&self.agent), &note));
+        let noted = patiently(|| self.client().call(self.session.receipt.key(&self.agent), &note));
         Ok(noted.await?.map(|json| serde_json::from_str(&json)).transpose()?)
     }
 
@@ -187,7 +186,7 @@ impl Thread {
     }
 
     async fn read<O: DeserializeOwned + Send>(&self, handler: KeyedHandler<(), O>) -> Result<O> {
-        RECONNECT.run(|| self.client().call(handler.key(&self.agent), &())).await
+        patiently(|| self.client().call(handler.key(&self.agent), &())).await
     }
 
     async fn call<I: Serialize + Sync + 'static, O: DeserializeOwned + Send>(

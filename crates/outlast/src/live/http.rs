@@ -16,7 +16,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Cursor, Event, Events, Watching};
-use crate::session::RECONNECT;
+use crate::session::patiently;
 
 /// The server writes a comment every 15 seconds.
 const SILENCE: Duration = Duration::from_secs(45);
@@ -127,8 +127,7 @@ pub fn connect(url: &str, token: Option<&str>, agent: &str, cursor: Cursor) -> R
                     Some(events) => events,
                     None => {
                         let from = cursor.to_string();
-                        RECONNECT
-                            .run(|| open(base, token.as_deref(), [agent, "events"], &from))
+                        patiently(|| open(base, token.as_deref(), [agent, "events"], &from))
                             .await?
                             .boxed()
                     }

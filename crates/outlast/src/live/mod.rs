@@ -38,6 +38,7 @@ use outlast_engine::{Client, Error, Result};
 use serde::{Deserialize, Serialize};
 
 pub use self::http::connect;
+pub(crate) use self::relay::owner;
 pub(crate) use self::writer::Writer;
 use self::{drafts::Drafts, relay::Replica};
 use crate::{

@@ -91,7 +91,16 @@ impl Replica {
 }
 
 fn store(client: &Client, key: &str) -> SideStore {
-    client.side_store(format!("live/{key}"))
+    client.side_store(owner_of(key))
+}
+
+fn owner_of(key: &str) -> String {
+    format!("live/{key}")
+}
+
+/// Whose part of the side store says which replica has this agent's drafts.
+pub(crate) fn owner(object: &str, agent: &str) -> String {
+    owner_of(&super::drafts::key(object, agent))
 }
 
 #[derive(Default)]

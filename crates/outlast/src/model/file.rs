@@ -80,6 +80,15 @@ impl File {
         self.media_type.starts_with("image/")
     }
 
+    /// What the names of its parts in the side store have in common.
+    pub(crate) fn blob(&self) -> &str {
+        &self.sha256
+    }
+
+    pub(crate) fn move_to(&mut self, owner: &str) {
+        self.owner = owner.into();
+    }
+
     /// A rough guess. The provider's count replaces it after one request.
     pub(super) fn tokens(&self) -> u64 {
         1_500 + self.bytes as u64 / 100

@@ -22,6 +22,17 @@ impl Sandboxes {
 }
 
 impl Files {
+    /// Whether the sandbox has been made.
+    pub async fn exist(&self) -> Result<bool, ToolError> {
+        Ok(self.0.recorded().await?.is_some())
+    }
+
+    /// Takes on a sandbox that was made elsewhere, whose files are to be found with the provider
+    /// that takes new ones.
+    pub async fn adopt(&self) -> Result<(), ToolError> {
+        self.0.record().await.map(drop)
+    }
+
     /// The names in a directory, in order. Those of directories end in `/`.
     pub async fn list(&self, path: &str) -> Result<Vec<String>, ToolError> {
         let path = relative(path)?;

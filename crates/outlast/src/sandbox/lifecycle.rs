@@ -92,6 +92,10 @@ impl Sandbox {
         })
     }
 
+    pub fn disown(self: Arc<Self>, ctx: &Context) -> Operation<()> {
+        ctx.step("disown sandbox", async move { self.store.delete(RECORD).await })
+    }
+
     pub async fn suspend_if_idle(&self) -> Result<(), ToolError> {
         let mut ready = self.ready.lock().await;
         if Arc::strong_count(&self.users) > 1 {
@@ -119,7 +123,7 @@ impl Sandbox {
         self.store.get(RECORD).await?.map(|record| self.home(&record)).transpose()
     }
 
-    async fn record(&self) -> Result<Home, ToolError> {
+    pub async fn record(&self) -> Result<Home, ToolError> {
         let provider = &self.providers[0];
         let record =
             Record { provider: provider.name().to_owned(), place: provider.place().await? };

@@ -132,6 +132,12 @@ impl Sandboxes {
         self.sandbox(ctx, id).destroy(ctx).await
     }
 
+    /// Forgets the sandbox that runs in this handler use, and leaves its files for whoever
+    /// [adopts](Files::adopt) them.
+    pub async fn disown(&self, ctx: &Context) -> Result<()> {
+        self.sandbox(ctx, &self.id(ctx)).disown(ctx).await
+    }
+
     /// Two services may have the same key for different people.
     fn id(&self, ctx: &Context) -> String {
         match &self.name {

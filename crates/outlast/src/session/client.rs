@@ -12,7 +12,7 @@ use super::{
 use crate::TurnId;
 
 /// About a minute, which sees a client through a restart of the server.
-pub(crate) const RECONNECT: Retry =
+const RECONNECT: Retry =
     Retry::attempts(65).first_delay(Duration::from_millis(100)).max_delay(Duration::from_secs(1));
 const WATCH_SECONDS: u64 = 60;
 
@@ -31,9 +31,9 @@ where
     RECONNECT.run(attempt).await?
 }
 
-/// Whether a client's request failed for want of a server.
+/// Whether a client's request failed for want of a server, by its own account or a proxy's.
 pub fn is_unreachable(error: &Error) -> bool {
-    error.code() == 503
+    matches!(error.code(), 502..=504)
 }
 
 /// A new key, with which a request whose answer was lost can be sent again. Not for handler code.
@@ -67,8 +67,8 @@ impl Answer {
     }
 }
 
-/// With a key, a request whose answer was lost can be sent again.
-pub(crate) async fn call_once<I: Serialize + Sync + 'static, O: DeserializeOwned + Send>(
+/// Calls an agent's handler [`patiently`], and once, by way of the idempotency key `key`.
+pub async fn call_once<I: Serialize + Sync + 'static, O: DeserializeOwned + Send>(
     client: &Client,
     handler: KeyedHandler<I, O>,
     agent: &str,
@@ -109,7 +109,7 @@ impl Session {
         from_sequence: u64,
     ) -> Result<History> {
         let read = ReadHistory { from_sequence, limit: 100 };
-        RECONNECT.run(|| client.call(self.history.key(agent), &read)).await
+        patiently(|| client.call(self.history.key(agent), &read)).await
     }
 
     /// It returns after a while even if there has been none.
@@ -120,7 +120,7 @@ impl Session {
         after_revision: u64,
     ) -> Result<Snapshot> {
         let watch = Watch { after_revision, timeout_seconds: Some(WATCH_SECONDS) };
-        RECONNECT.run(|| client.call(self.watch.key(agent), &watch)).await
+        patiently(|| client.call(self.watch.key(agent), &watch)).await
     }
 
     /// Sends a message, and waits for the end of the turn that takes it.

@@ -46,7 +46,8 @@ pub(super) async fn compact(session: Kept, ctx: Context, brief: Result<Value>) -
 
 pub(super) async fn apply(ctx: Context, Compacted { after, records }: Compacted) -> Result<()> {
     let mut pages = Pages::end(&ctx).await?;
-    if pages.compactions() == after {
+    // An empty log has been erased since.
+    if pages.compactions() == after && pages.entries() > 0 {
         pages.append(&ctx, &records);
     }
     Ok(())

@@ -290,7 +290,7 @@ impl CallReport {
 /// What one record leaves for those that follow it.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Cursor {
-    turn: TurnId,
+    pub turn: TurnId,
     /// The latest time that the log has told of.
     pub at: u64,
 }

@@ -7,7 +7,7 @@ use outlast_engine::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Session;
+use super::{Hold, Session};
 use crate::{
     Agent, TurnId,
     model::{Draft, Model, ModelError, Reply, Request},
@@ -33,6 +33,13 @@ pub trait Keeper: Send + Sync + 'static {
     async fn changed(&self, _ctx: &Context, _before: &Status, _after: &Status) -> Result<()> {
         Ok(())
     }
+
+    /// Removes what you keep of an agent elsewhere, such as its sandbox, when it is
+    /// [erased](Session::erase). Its turn has ended, and the controller's state is still there to
+    /// read. It runs in a shared handler, and perhaps more than once.
+    async fn erase(&self, _ctx: &Context) -> Result<()> {
+        Ok(())
+    }
 }
 
 impl Keeper for Agent {
@@ -54,12 +61,19 @@ pub struct Status {
     pub approval_ids: Vec<String>,
     /// It takes no more messages.
     pub is_retired: bool,
+    /// Or none for now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold: Option<Hold>,
 }
 
 impl Status {
-    /// Fails with status 410 once it has been.
-    pub fn check_not_retired(&self) -> Result<()> {
-        if self.is_retired { Err(Self::retired()) } else { Ok(()) }
+    /// Fails with status 410 once it has been retired, and with 409 while it is on hold.
+    pub fn check_open(&self) -> Result<()> {
+        match self.hold {
+            _ if self.is_retired => Err(Self::retired()),
+            Some(hold) => Err(hold.refusal()),
+            None => Ok(()),
+        }
     }
 
     pub(super) fn retired() -> Error {

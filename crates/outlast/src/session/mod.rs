@@ -23,9 +23,12 @@ mod client;
 mod client_tools;
 mod compacting;
 mod controller;
+mod erasing;
+mod fork;
 mod history;
 mod keeper;
 mod messages;
+mod moving;
 mod notifications;
 mod pages;
 mod receipts;
@@ -41,14 +44,18 @@ use self::{
     approvals::{Opening, Withdrawal},
     compacting::Compacted,
     controller::{Answering, Collect, Envelope, Lost, Report, Watched},
+    erasing::Stage,
+    fork::{Pull, Pulled},
     notifications::Watcher,
+    pages::{Located, Search},
     turn::Launch,
 };
 pub use self::{
     approvals::{Resolution, ResolveApproval},
-    client::{Answer, idempotency_key, is_unreachable, patiently},
+    client::{Answer, call_once, idempotency_key, is_unreachable, patiently},
     client_tools::{ClientTool, ClientToolCall, ClientToolOutcome, ResolveClientTool},
-    controller::Controller,
+    controller::{Controller, Part},
+    fork::{Fork, Forked},
     history::{
         Attached, CallReport, CallStatus, Delivery, Entry, Event, History, Numbered, Phase,
         ReadHistory, ToolPhase, TurnStatus,
@@ -58,11 +65,11 @@ pub use self::{
         Ask, Asked, DelegatedBy, Deliver, Delivered, Interrupt, Queued, Routing, Stats, Steer,
         WhenBusy, Withdraw, text,
     },
+    moving::{Blob, Hold},
     notifications::{Snapshot, Topic, Versions, Watch, publish},
-    pages::read_history,
+    pages::{LogRecord, Place, Span, Stretch, read_history},
 };
 pub(crate) use self::{
-    client::{RECONNECT, call_once},
     pages::{Pages, all_records},
     receipts::Note,
 };
@@ -101,6 +108,18 @@ pub struct Session {
     pub history: KeyedHandler<ReadHistory, History>,
     /// The sequence number of the last entry, or 0.
     pub last_sequence: KeyedHandler<(), u64>,
+    /// Makes this agent, which must be new, from another as that was between two turns.
+    pub fork: KeyedHandler<Fork, Forked>,
+    /// Stops the agent, and removes all that the engine has of it. Its id is then as good as new.
+    pub erase: KeyedHandler<(), ()>,
+    /// The same for a [`Keeper`] to call while it erases another, which scrubs the files for both.
+    pub erase_below: KeyedHandler<(), ()>,
+    /// Reads a stretch of the log, for an export.
+    pub read_log: KeyedHandler<Span, Stretch>,
+    /// The names of the agent's values in the side store, for an export.
+    pub blob_names: KeyedHandler<(), Vec<String>>,
+    /// Reads one of those.
+    pub read_blob: KeyedHandler<String, Blob>,
 
     pub(crate) receipt: KeyedHandler<Note, Option<String>>,
     name: &'static str,
@@ -116,6 +135,12 @@ pub struct Session {
     answer: KeyedHandler<Answering, ()>,
     compact: KeyedHandler<Result<Value>, ()>,
     apply_compaction: KeyedHandler<Compacted, ()>,
+    locate: KeyedHandler<Search, Located>,
+    pull: KeyedHandler<Pull, Pulled>,
+    append: KeyedHandler<Vec<LogRecord>, ()>,
+    settle: KeyedHandler<(), ()>,
+    clear_log: KeyedHandler<(), ()>,
+    erase_stage: KeyedHandler<Stage, ()>,
     publish: KeyedHandler<Topic, ()>,
     subscribe: KeyedHandler<Watcher, Snapshot>,
     unsubscribe: KeyedHandler<InvocationId, Snapshot>,
@@ -147,6 +172,12 @@ impl Session {
             watch: public(Handler::shared(controller, "watch"), 10),
             history: public(Handler::shared(log, "history"), 0),
             last_sequence: public(Handler::shared(log, "lastSequence"), 0),
+            fork: public(Handler::exclusive(controller, "fork"), 60).forget_journal(),
+            erase: public(Handler::shared(controller, "erase"), 0).scrub_afterwards(),
+            erase_below: private(Handler::shared(controller, "eraseBelow")),
+            read_log: public(Handler::shared(log, "readLog"), 0),
+            blob_names: public(Handler::shared(controller, "blobNames"), 0),
+            read_blob: public(Handler::shared(controller, "readBlob"), 0),
 
             receipt: public(Handler::shared(controller, "receipt"), 0),
             name: controller,
@@ -162,6 +193,12 @@ impl Session {
             answer: private(Handler::exclusive(log, "answer")),
             compact: private(Handler::shared(log, "compact")),
             apply_compaction: private(Handler::exclusive(log, "applyCompaction")),
+            locate: private(Handler::shared(log, "locate")),
+            pull: private(Handler::exclusive(log, "pull")),
+            append: private(Handler::exclusive(log, "append")),
+            settle: private(Handler::exclusive(log, "settle")),
+            clear_log: private(Handler::exclusive(log, "clearLog")),
+            erase_stage: private(Handler::exclusive(controller, "eraseStage")),
             publish: private(Handler::exclusive(controller, "publish")),
             subscribe: private(Handler::exclusive(controller, "subscribe")),
             unsubscribe: private(Handler::exclusive(controller, "unsubscribe")),
@@ -174,7 +211,11 @@ impl Session {
 
     /// The owner of an agent's attachments and large results in the side store.
     fn blobs(self, ctx: &Context) -> String {
-        format!("{}/{}", self.name, ctx.key())
+        self.blobs_of(ctx.key())
+    }
+
+    fn blobs_of(self, agent: &str) -> String {
+        format!("{}/{agent}", self.name)
     }
 
     /// Adds the session's handlers to `app`, with `agent` taking every turn.
@@ -199,6 +240,9 @@ impl Kept {
             .bind(self.deliver, async |it, ctx, what| {
                 it.control(&ctx, async |it| it.deliver(what).await).await
             })
+            .bind(self.fork, async |it, ctx, fork| {
+                it.control(&ctx, async |it| it.fork(fork, async |_| Ok(())).await).await
+            })
             .bind(self.approvals, async |it, ctx, ()| it.read_approvals(&ctx).await)
             .bind(self.resolve_approval, async |it, ctx, how| {
                 it.control(&ctx, async |it| it.resolve_approval(how).await).await
@@ -206,8 +250,8 @@ impl Kept {
             .1
     }
 
-    /// The same, but leaves you to bind `ask`, `steer`, `interrupt`, `deliver`, `approvals` and
-    /// `resolveApproval`, with checks or fields of your own around [`control`](Self::control).
+    /// The same, but leaves you to bind `ask`, `steer`, `interrupt`, `deliver`, `fork`, `approvals`
+    /// and `resolveApproval`, with checks or fields of your own around [`control`](Self::control).
     pub fn bind_all_but_requests<S: Clone + Send + Sync + 'static>(&self, app: App<S>) -> App<S> {
         Binder(self, app)
             .bind(self.queue, async |it, ctx, ()| it.read_queue(&ctx).await)
@@ -235,6 +279,22 @@ impl Kept {
             .bind(self.unsubscribe, |_, ctx, watcher| notifications::unsubscribe(ctx, watcher))
             .bind(self.history, async |_, ctx, read| read_history(&ctx, read).await)
             .bind(self.last_sequence, |_, ctx, ()| pages::last_sequence(ctx))
+            .bind(self.read_log, |_, ctx, span| pages::read_stretch(ctx, span))
+            .bind(self.locate, |_, ctx, search| pages::locate(ctx, search))
+            .bind(self.pull, fork::pull)
+            .bind(self.append, async |it, ctx, records| {
+                it.append_copies(&ctx, records).await.map(drop)
+            })
+            .bind(self.blob_names, moving::blob_names)
+            .bind(self.read_blob, moving::read_blob)
+            .bind(self.settle, async |_, _, ()| Ok(()))
+            .bind(self.erase, erasing::erase)
+            .bind(self.erase_below, erasing::erase)
+            .bind(self.erase_stage, erasing::stage)
+            .bind(self.clear_log, async |_, ctx: Context, ()| {
+                ctx.clear_all();
+                Ok(())
+            })
             .bind(self.do_turn, turn::do_turn)
             .bind(self.compact, compacting::compact)
             .bind(self.apply_compaction, |_, ctx, compacted| compacting::apply(ctx, compacted))

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Format, Session};
 
-const STATE: &str = "notifications";
+pub(super) const STATE: &str = "notifications";
 const CHANGED: &str = "changed";
 const MAX_TIMEOUT_SECONDS: u64 = 300;
 

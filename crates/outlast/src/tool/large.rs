@@ -132,6 +132,15 @@ impl Sizes {
     }
 }
 
+impl Output {
+    /// What the names of its parts in the side store have in common, if it is a preview.
+    pub(crate) fn blob(&self) -> Option<String> {
+        let preview: serde_json::Value =
+            serde_json::from_str(self.is_preview().then(|| self.text())?).ok()?;
+        Some(preview["ref"].as_str()?.to_owned())
+    }
+}
+
 /// Returns its name, and its length in characters.
 async fn store_text(text: &str, store: &SideStore) -> Result<(String, usize)> {
     let name = crate::hex(&Sha256::digest(text)[..REF_LEN / 2]);

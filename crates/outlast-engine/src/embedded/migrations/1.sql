@@ -18,6 +18,7 @@ CREATE TABLE invocations (
     resumed_at INTEGER NOT NULL DEFAULT 0 -- the length of its journal at the last of them
 ) STRICT;
 CREATE INDEX unfinished ON invocations (status) WHERE status != 'finished';
+CREATE INDEX kept ON invocations (service, key) WHERE status = 'finished' AND key IS NOT NULL;
 CREATE INDEX calls ON invocations (caller) WHERE caller IS NOT NULL;
 CREATE UNIQUE INDEX idempotent ON invocations (service, handler, coalesce(key, ''), idempotency_key)
     WHERE idempotency_key IS NOT NULL;

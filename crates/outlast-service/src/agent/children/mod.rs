@@ -14,7 +14,7 @@ pub(crate) use self::{
     tasks::{RUN_TASK, Running, Task, Whom, stop_tasks},
 };
 use super::{
-    Shared, at_most, changing, check_not_retired, check_turn,
+    Shared, at_most, changing, check_open, check_turn,
     identity::{DISMISS, Identity},
     internal,
     profile::Config,
@@ -28,9 +28,12 @@ pub const CHILDREN: KeyedHandler<(), Vec<Child>> = reading("children");
 pub const DELETE_CHILD: KeyedHandler<DeleteChild, bool> = changing("deleteChild");
 /// Not the same handler, since anyone can read a turn's id and so claim to be that turn.
 pub(crate) const DELETE_FOR_TURN: KeyedHandler<(TurnId, String), bool> = internal("deleteSubAgent");
+pub(super) const FORGET_CHILD: KeyedHandler<String, ()> = internal("forgetChild");
 const ADOPT: KeyedHandler<(Identity, Config), ()> = internal("adopt");
 
 const KEY: &str = "children";
+/// With an id, the key that is there for each child that has been retired. Its history is still ours.
+const FORMER: &str = "formerChild/";
 const MAX_CHILDREN: usize = 1_000;
 
 /// A sub-agent.
@@ -55,7 +58,7 @@ pub(super) fn bind(app: App<Shared>) -> App<Shared> {
     tasks::bind(app)
         .bind(CHILDREN, async |ctx, _, ()| load(&ctx).await)
         .bind(DELETE_CHILD, async |ctx, _, DeleteChild { agent_id }| {
-            check_not_retired(&ctx).await?;
+            check_open(&ctx).await?;
             Identity::load(&ctx).await?.check_not_child("changed from outside")?;
             delete(&ctx, agent_id).await
         })
@@ -67,10 +70,36 @@ pub(super) fn bind(app: App<Shared>) -> App<Shared> {
             delete(&ctx, agent_id).await
         })
         .bind(ADOPT, adopt)
+        .bind(FORGET_CHILD, forget)
 }
 
-async fn load(ctx: &Context) -> Result<Vec<Child>> {
+pub(super) async fn load(ctx: &Context) -> Result<Vec<Child>> {
     stored::load(ctx, KEY).await
+}
+
+pub(super) async fn former(ctx: &Context) -> Result<Vec<String>> {
+    Ok(ctx.keys().await?.iter().filter_map(|key| Some(key.strip_prefix(FORMER)?.into())).collect())
+}
+
+/// The ids of its children, and of those that it once had.
+pub(super) async fn all_ever(ctx: &Context) -> Result<Vec<String>> {
+    let (children, former) = futures::try_join!(load(ctx), former(ctx))?;
+    Ok(children.into_iter().map(|child| child.agent_id).chain(former).collect())
+}
+
+pub(super) fn save(ctx: &Context, children: &[Child], newly_former: &[String]) {
+    newly_former.iter().for_each(|id| stored::save(ctx, &format!("{FORMER}{id}"), &()));
+    stored::save_or_clear(ctx, KEY, Some(children).filter(|all| !all.is_empty()));
+}
+
+async fn forget(ctx: Context, _: Shared, agent_id: String) -> Result<()> {
+    let mut children = load(&ctx).await?;
+    ctx.clear(format!("{FORMER}{agent_id}"));
+    if children.extract_if(.., |child| child.agent_id == agent_id).count() > 0 {
+        save(&ctx, &children, &[]);
+        publish(&ctx, Topic::Profile).await?;
+    }
+    Ok(())
 }
 
 async fn create(ctx: &Context, id: &str, identity: Identity, config: Config) -> Result<()> {
@@ -82,12 +111,12 @@ async fn create(ctx: &Context, id: &str, identity: Identity, config: Config) -> 
         parent_agent_id: ctx.key().into(),
     });
     ctx.call(ADOPT.key(id), &(identity, config)).await?;
-    stored::save(ctx, KEY, &children);
+    save(ctx, &children, &[]);
     publish(ctx, Topic::Profile).await
 }
 
 async fn adopt(ctx: Context, _: Shared, (identity, config): (Identity, Config)) -> Result<()> {
-    check_not_retired(&ctx).await?;
+    check_open(&ctx).await?;
     if Identity::find(&ctx).await?.is_some() {
         return Err(Error::new(409, "there is an agent with that id already"));
     }
@@ -103,16 +132,13 @@ async fn delete(ctx: &Context, agent_id: String) -> Result<bool> {
         return Ok(false);
     };
     ctx.call(DISMISS.key(children.remove(place).agent_id), &()).await?;
-    stored::save(ctx, KEY, &children);
+    save(ctx, &children, &[agent_id]);
     publish(ctx, Topic::Profile).await.map(|()| true)
 }
 
 pub(super) async fn dismiss_all(ctx: &Context) -> Result<()> {
-    let children = load(ctx).await?;
-    futures::future::try_join_all(
-        children.into_iter().map(|it| ctx.call(DISMISS.key(it.agent_id), &())),
-    )
-    .await?;
-    ctx.clear(KEY);
+    let ids = Vec::from_iter(load(ctx).await?.into_iter().map(|child| child.agent_id));
+    futures::future::try_join_all(ids.iter().map(|id| ctx.call(DISMISS.key(id), &()))).await?;
+    save(ctx, &[], &ids);
     Ok(())
 }

@@ -4,17 +4,21 @@
 //! come and collect. So a turn can die at any point and nothing is lost. Each handler ends in one
 //! write, so one that is killed has either happened or not.
 
+mod holds;
 mod requests;
 mod turns;
 
 use outlast_engine::{Context, InvocationId, Result};
 use serde::{Deserialize, Serialize};
 
+use self::holds::Arrival;
+pub use self::holds::Part;
+pub(super) use self::requests::MAX_TEXT_BYTES;
 pub(super) use self::turns::{
     Answering, Collect, Envelope, Lost, Report, Watched, answer, check_turn, collect, on_turn_end,
     on_turn_lost, watch_turn,
 };
-use super::{Delivery, Format, Kept, Session, Status, approvals};
+use super::{Delivery, Format, Hold, Kept, Session, Status, approvals};
 use crate::{
     Decision, TurnId,
     approval::is_client_request,
@@ -28,6 +32,8 @@ pub struct Controller {
     pub(super) session: Kept,
     pub(super) ctx: Context,
     pub(super) state: State,
+    /// This transition has steered or interrupted the turn.
+    has_overruled: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -41,6 +47,10 @@ pub(super) struct State {
     /// Several watchers may report one loss.
     last_lost: Option<InvocationId>,
     is_retired: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    has_moved: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    arrival: Option<Arrival>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -48,6 +58,7 @@ pub(super) struct Active {
     id: TurnId,
     /// The one that runs the turn now. No other is listened to.
     pub invocation: InvocationId,
+    opening_message: u64,
     mail: Vec<Parcel>,
     interrupt: Option<String>,
     steers: u32,
@@ -83,17 +94,22 @@ impl Kept {
     ) -> Result<T> {
         // A cancellation that came between starting a turn and storing that would orphan the turn.
         let ctx = ctx.shielded();
-        let mut controller =
-            Controller { session: self.clone(), ctx: ctx.clone(), state: load(&ctx).await? };
+        let (session, state) = (self.clone(), load(&ctx).await?);
+        let mut controller = Controller { session, ctx: ctx.clone(), state, has_overruled: false };
         let (before, waited) = (controller.status(), controller.state.waiting().to_vec());
         let result = transition(&mut controller).await?;
         let after = controller.status();
-        if controller.state.last_message > 0 || after.is_retired {
+        if controller.state.last_message > 0 || before != after || after.hold.is_some() {
             ctx.set(STATE, &controller.state);
         }
         approvals::note_changes(&ctx, &waited, controller.state.waiting()).await?;
         if before != after {
             self.keeper.changed(&ctx, &before, &after).await?;
+        }
+        if controller.has_overruled {
+            // On Restate a signal takes a moment, in which a reply could start the very call that the
+            // sender was told had been stopped. This call takes the same way, behind the signal.
+            ctx.call(self.last_sequence.key(ctx.key()), &()).await?;
         }
         Ok(result)
     }
@@ -108,6 +124,11 @@ impl Session {
 
 pub(super) async fn client_request_ids(ctx: &Context) -> Result<Vec<String>> {
     Ok(load(ctx).await?.waiting().iter().filter(|id| is_client_request(id)).cloned().collect())
+}
+
+pub(super) async fn last_message_if_idle(ctx: &Context) -> Result<Option<u64>> {
+    let State { last_message, turn, queue, .. } = load(ctx).await?;
+    Ok((turn.is_none() && queue.is_empty()).then_some(last_message))
 }
 
 async fn load(ctx: &Context) -> Result<State> {
@@ -131,6 +152,8 @@ impl State {
                 .cloned()
                 .collect(),
             is_retired: self.is_retired,
+            hold: (self.arrival.as_ref().map(|_| Hold::Arriving))
+                .or(self.has_moved.then_some(Hold::Moved)),
         }
     }
 }
@@ -139,6 +162,12 @@ impl Controller {
     /// What the agent is doing.
     pub fn status(&self) -> Status {
         self.state.status()
+    }
+
+    /// The number of the message that opened the running turn. Note it with what that turn stores,
+    /// and a [fork](Self::fork) can tell what came later.
+    pub fn opening_message(&self) -> Option<u64> {
+        self.state.turn.as_ref().map(|turn| turn.opening_message)
     }
 
     /// Changes the running turn's mail, and wakes it if it is listening.

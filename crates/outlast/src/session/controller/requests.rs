@@ -6,6 +6,7 @@ use outlast_engine::{Context, Error, Result};
 
 use super::{Controller, Parcel, load};
 use crate::{
+    TurnId,
     log::Input,
     model::store_attachments,
     session::{
@@ -17,7 +18,7 @@ use crate::{
 const MAX_QUEUED: usize = 32;
 const MAX_STEERS: u32 = 32;
 /// About 250,000 tokens.
-const MAX_TEXT_BYTES: usize = 1 << 20;
+pub(in crate::session) const MAX_TEXT_BYTES: usize = 1 << 20;
 const MAX_REASON_BYTES: usize = 64 << 10;
 const MAX_DATA_BYTES: usize = 4 << 10;
 const MAX_SOURCE_BYTES: usize = 512;
@@ -52,9 +53,7 @@ impl Controller {
         let reason = text("reason", &reason, MAX_REASON_BYTES)?;
         let replacement = match message {
             Some(message) => Some(self.receive(Ask::new(message)).await?),
-            None => {
-                self.status().check_not_retired().map(|()| self.check_on_turn()).map(|()| None)?
-            }
+            None => self.status().check_open().map(|()| self.check_on_turn()).map(|()| None)?,
         };
         if self.state.turn.is_none() {
             return Ok(false);
@@ -128,13 +127,31 @@ impl Controller {
             let why = format!("`data` and the choices may have {} KiB each", MAX_DATA_BYTES >> 10);
             return Err(Error::new(413, why));
         }
-        self.status().check_not_retired()?;
+        self.status().check_open()?;
         self.check_on_turn();
         let files =
             store_attachments(&self.ctx, self.session.blobs(&self.ctx), attachments).await?;
         let input =
             Input { files, data, choices, delegated_by, ..Input::new(0, text, Delivery::Turn) };
         Ok(Received { input, answer_to, client_tools })
+    }
+
+    /// Starts a turn with messages that another agent had, if there are any.
+    pub(in crate::session) async fn open_with(
+        &mut self,
+        inputs: Vec<Input>,
+    ) -> Result<Option<TurnId>> {
+        if inputs.is_empty() {
+            return Ok(None);
+        }
+        for Input { text, files, data, source, .. } in inputs {
+            let input = Input { files, data, source, ..Input::new(0, text, Delivery::Turn) };
+            self.accept(
+                Received { input, answer_to: None, client_tools: Vec::new() },
+                Delivery::Turn,
+            );
+        }
+        self.start_turn(Vec::new()).await.map(Some)
     }
 
     fn accept(&mut self, Received { input, answer_to, .. }: Received, delivery: Delivery) {
@@ -178,6 +195,7 @@ impl Controller {
         self.check_room(&message)?;
         self.accept(message, Delivery::Steer);
         let messages = mem::take(&mut self.state.queue);
+        self.has_overruled = true;
         self.wake(|turn| {
             turn.steers += 1;
             turn.post(messages);
@@ -189,6 +207,7 @@ impl Controller {
     fn begin_interrupt(&mut self, reason: String) -> bool {
         let is_first = self.state.turn.as_ref().is_some_and(|turn| turn.interrupt.is_none());
         if is_first {
+            self.has_overruled = true;
             self.wake(|turn| turn.interrupt = Some(reason));
         }
         is_first

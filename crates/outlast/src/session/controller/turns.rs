@@ -230,6 +230,14 @@ impl Controller {
         }
     }
 
+    /// Retires the agent, and cancels its turn without waiting to hear from that.
+    pub(in crate::session) fn abandon(&mut self) {
+        self.state.turn.iter().for_each(|turn| self.ctx.cancel(&turn.invocation));
+        self.turn_waiters_away(|_| true, &Error::new(410, "the agent has been erased"));
+        self.state.is_retired = true;
+        self.free();
+    }
+
     /// Opens one turn with all that is queued.
     pub(super) async fn start_turn(&mut self, client_tools: Vec<ClientTool>) -> Result<TurnId> {
         let mut messages = mem::take(&mut self.state.queue);
@@ -245,6 +253,7 @@ impl Controller {
         let mut turn = Active {
             id: id.clone(),
             invocation,
+            opening_message: messages.first().map_or(0, |input| input.number),
             mail: Vec::new(),
             interrupt: None,
             steers: 0,

@@ -4,10 +4,14 @@
 //! So an append rewrites little, and a large record is written once. The tail is written last and
 //! says how many pages there are, which makes each append all or nothing.
 
+mod stretches;
+
 use outlast_engine::{Context, Error, MAX_PAYLOAD_BYTES, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
+pub(super) use self::stretches::{Boundary, Located, Search, locate, read_stretch};
+pub use self::stretches::{LogRecord, Place, Span, Stretch};
 use super::{
     Format, History, Numbered, ReadHistory,
     history::{Cursor, entries},
@@ -22,7 +26,7 @@ const MAX_LIMIT: usize = 100;
 /// A read ends early past this much of the log, all of which goes into its journal.
 const MAX_HISTORY_BYTES: usize = 2 << 20;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Page {
     format: Format,
     number: u64,

@@ -1,23 +1,23 @@
 //! What an agent remembers from one turn to the next.
-//!
-//! Each memory's content has a key of its own. Descriptions are kept in pages, by number, so a change
-//! rewrites little and a search reads no content.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod store;
 
-use futures::future::try_join_all;
+use std::collections::BTreeSet;
+
 use outlast::{
     App, Context, Error, KeyedHandler, Result, TurnId,
     search::{Document, find},
-    session::{Topic, publish, text},
+    session::text,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::store::Dated;
+use self::store::Draft;
+pub(super) use self::store::{clear, copy_in, copy_out, count, next_number};
 use super::{
-    Shared, at_most, changing, check_not_retired, check_turn, identity::Identity, internal, reading,
+    Shared, at_most, changing, check_open, check_turn, identity::Identity, internal, reading,
 };
-use crate::stored;
 
 /// Up to ten memories whose descriptions match, best first.
 pub const SEARCH_MEMORIES: KeyedHandler<Search, Vec<Described>> = reading("searchMemories");
@@ -28,14 +28,7 @@ pub const DELETE_MEMORY: KeyedHandler<Delete, bool> = changing("deleteMemory");
 pub(crate) const UPDATE_MEMORY: KeyedHandler<(TurnId, Vec<Change>), Vec<Applied>> =
     internal("updateMemory");
 
-const KEY: &str = "memories";
-const PER_PAGE: u64 = 256;
 const MAX_MATCHES: usize = 10;
-/// All the descriptions together must fit in one result.
-const MAX_MEMORIES: usize = 100_000;
-const MAX_DESCRIBED_BYTES: usize = 10 << 20;
-const MAX_DESCRIPTION_BYTES: usize = 2 << 10;
-const MAX_CONTENT_BYTES: usize = 64 << 10;
 const MAX_QUERY_BYTES: usize = 8 << 10;
 const MAX_AT_ONCE: usize = 100;
 
@@ -107,26 +100,14 @@ pub(crate) struct Applied {
     id: String,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-struct Totals {
-    next: u64,
-    count: usize,
-    described_bytes: usize,
-    /// Those that are not empty.
-    pages: BTreeSet<u64>,
-}
-
-type Page = BTreeMap<u64, String>;
-
 pub(super) fn bind(app: App<Shared>) -> App<Shared> {
     app.bind(SEARCH_MEMORIES, search).bind(READ_MEMORIES, read).bind(DELETE_MEMORY, delete).bind(
         UPDATE_MEMORY,
         async |ctx, shared: Shared, (turn, changes)| {
-            shared
-                .session
-                .control(&ctx, async |it| check_turn(it, &turn, "manageMemory").await)
-                .await?;
-            apply(&ctx, changes).await
+            let checking = shared.session.control(&ctx, async |it| {
+                check_turn(it, &turn, "manageMemory").await.map(|_| it.opening_message())
+            });
+            apply(&ctx, changes, checking.await?.unwrap_or(0)).await
         },
     )
 }
@@ -139,32 +120,11 @@ fn number(text: &str) -> Option<u64> {
     text.trim().strip_prefix("mem")?.parse().ok().filter(|&number| id(number) == text.trim())
 }
 
-fn page_key(page: u64) -> String {
-    format!("{KEY}/{page}")
-}
-
-fn content_key(number: u64) -> String {
-    format!("memory/{number}")
-}
-
-async fn pages(
-    ctx: &Context,
-    numbers: impl IntoIterator<Item = u64>,
-) -> Result<BTreeMap<u64, Page>> {
-    let numbers = BTreeSet::from_iter(numbers);
-    let pages =
-        try_join_all(numbers.iter().map(|&page| stored::load(ctx, &page_key(page)))).await?;
-    Ok(numbers.into_iter().zip(pages).collect())
-}
-
-pub(super) async fn count(ctx: &Context) -> Result<usize> {
-    Ok(stored::load::<Totals>(ctx, KEY).await?.count)
-}
-
 pub(super) async fn descriptions(ctx: &Context) -> Result<Vec<Described>> {
-    let all =
-        pages(ctx, stored::load::<Totals>(ctx, KEY).await?.pages).await?.into_values().flatten();
-    Ok(all.map(|(number, description)| Described { id: id(number), description }).collect())
+    Ok(store::descriptions(ctx)
+        .await?
+        .map(|(number, description)| Described { id: id(number), description })
+        .collect())
 }
 
 async fn search(ctx: Context, shared: Shared, Search { query }: Search) -> Result<Vec<Described>> {
@@ -186,24 +146,22 @@ async fn read(ctx: Context, _: Shared, Read { ids }: Read) -> Result<Vec<Memory>
     }
     at_most(ids.len(), MAX_AT_ONCE, "`ids`")?;
     let numbers = BTreeSet::from_iter(ids.iter().filter_map(|id| number(id)));
-    let contents =
-        try_join_all(numbers.iter().map(|&number| stored::find(&ctx, &content_key(number))));
-    let (contents, pages) =
-        futures::try_join!(contents, pages(&ctx, numbers.iter().map(|it| it / PER_PAGE)))?;
-    let whole = |(number, content): (u64, Option<String>)| {
-        let description = pages[&(number / PER_PAGE)].get(&number)?.clone();
-        Some(Memory { id: id(number), description, content: content? })
+    let plain = |Dated { number, description, content, .. }| Memory {
+        id: id(number),
+        description,
+        content,
     };
-    Ok(numbers.into_iter().zip(contents).filter_map(whole).collect())
+    Ok(store::read(&ctx, &Vec::from_iter(numbers)).await?.into_iter().map(plain).collect())
 }
 
 async fn delete(ctx: Context, _: Shared, Delete { id }: Delete) -> Result<bool> {
     let id = Some(text("id", &id, MAX_QUERY_BYTES)?);
-    check_not_retired(&ctx).await?;
+    check_open(&ctx).await?;
     Identity::load(&ctx).await?.check_not_child("changed from outside")?;
     match apply(
         &ctx,
         vec![Change { operation: Operation::Delete, id, description: None, content: None }],
+        0,
     )
     .await
     {
@@ -212,75 +170,32 @@ async fn delete(ctx: Context, _: Shared, Delete { id }: Delete) -> Result<bool> 
     }
 }
 
-/// All of the changes, or none. Nothing is written until each has been checked.
-async fn apply(ctx: &Context, changes: Vec<Change>) -> Result<Vec<Applied>> {
+/// All of the changes, or none.
+async fn apply(ctx: &Context, changes: Vec<Change>, as_of: u64) -> Result<Vec<Applied>> {
     at_most(changes.len(), MAX_AT_ONCE, "changes at once")?;
     let ctx = &ctx.shielded();
-    let mut totals: Totals = stored::load(ctx, KEY).await?;
     let named = changes.iter().filter_map(|change| number(change.id.as_ref()?));
     let creations =
         changes.iter().filter(|change| change.operation == Operation::Create).count() as u64;
-    let mut pages =
-        pages(ctx, named.chain(totals.next..totals.next + creations).map(|it| it / PER_PAGE))
-            .await?;
+    let (mut draft, mut applied) = (Draft::of(ctx, named, creations).await?, Vec::new());
 
-    let (mut applied, mut contents) = (Vec::new(), BTreeMap::new());
     for Change { operation, id: named, description, content } in changes {
-        let exists = |number: &u64| pages[&(number / PER_PAGE)].contains_key(number);
         let unknown = || {
-            Error::new(
-                404,
-                format!(
-                    "there is no memory {:.64?}; nothing was changed",
-                    named.as_deref().unwrap_or("")
-                ),
-            )
+            let named = named.as_deref().unwrap_or("");
+            Error::new(404, format!("there is no memory {named:.64?}; nothing was changed"))
         };
         let number = match operation {
-            Operation::Create => totals.next,
-            _ => named.as_deref().and_then(number).filter(exists).ok_or_else(unknown)?,
+            Operation::Create => draft.next_number(),
+            _ => {
+                named.as_deref().and_then(number).filter(|it| draft.has(*it)).ok_or_else(unknown)?
+            }
         };
-        totals.next = totals.next.max(number + 1);
-        let page = pages.entry(number / PER_PAGE).or_default();
-        if let Some(old) = page.remove(&number) {
-            (totals.count, totals.described_bytes) =
-                (totals.count - 1, totals.described_bytes - old.len());
-        }
-        contents.insert(number, None);
-        if operation != Operation::Delete {
-            let description =
-                text("description", &description.unwrap_or_default(), MAX_DESCRIPTION_BYTES)?;
-            contents.insert(
-                number,
-                Some(text("content", &content.unwrap_or_default(), MAX_CONTENT_BYTES)?),
-            );
-            (totals.count, totals.described_bytes) =
-                (totals.count + 1, totals.described_bytes + description.len());
-            page.insert(number, description);
+        let (description, content) = (description.unwrap_or_default(), content.unwrap_or_default());
+        match operation {
+            Operation::Delete => draft.remove(number),
+            _ => draft.write(Dated { number, description, content, as_of })?,
         }
         applied.push(Applied { operation, id: id(number) });
     }
-    at_most(totals.count, MAX_MEMORIES, "memories")?;
-    at_most(totals.described_bytes, MAX_DESCRIBED_BYTES, "bytes in all descriptions together")?;
-
-    for (number, content) in contents {
-        stored::save_or_clear(ctx, &content_key(number), content);
-    }
-    for (number, page) in pages {
-        let _ = if page.is_empty() {
-            totals.pages.remove(&number)
-        } else {
-            totals.pages.insert(number)
-        };
-        stored::save_or_clear(ctx, &page_key(number), Some(page).filter(|page| !page.is_empty()));
-    }
-    stored::save(ctx, KEY, &totals);
-    publish(ctx, Topic::Profile).await.map(|()| applied)
-}
-
-pub(super) async fn clear(ctx: &Context) -> Result<()> {
-    let keys = ctx.keys().await?.into_iter();
-    keys.filter(|key| key.starts_with(KEY) || key.starts_with("memory/"))
-        .for_each(|key| ctx.clear(key));
-    Ok(())
+    draft.save(ctx).await.map(|()| applied)
 }
