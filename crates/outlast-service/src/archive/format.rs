@@ -24,6 +24,7 @@ const MAX_LINE_BYTES: usize = 4 * MAX_PAYLOAD_BYTES;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[expect(clippy::large_enum_variant, reason = "most lines are of the large kind")]
 pub(super) enum Line {
     /// The first line.
     OutlastExport {
