@@ -223,8 +223,11 @@ async fn as_a_tool_its_errors_reach_the_model_as_errors() {
     let hermes = Hermes { command: vec![format!("{BIN}/hermes")], ..Hermes::default() };
     let tool = Tool::outside("hermes", "Does a task.", OutsideAgent::hermes(hermes).unwrap());
     let tasks = ["Count.", "unauthorized"].map(|task| ("hermes", json!({ "task": task })));
+    let own = OutsideAgent::outlast(Agent::builder(Script::new().says("Ours.")).build().unwrap());
+    let tools = [tool, Tool::outside("own", "Does a task.", own)];
+    let tasks = tasks.into_iter().chain([("own", json!({ "task": "Help." }))]);
     let script = Script::new().calls_all(tasks).says("Done.");
-    let lead = Agent::builder(script.clone()).tools([tool]).build().unwrap();
+    let lead = Agent::builder(script.clone()).tools(tools).build().unwrap();
     let app = App::new(lead)
         .bind(ASK, async |ctx: Context, lead: Agent, ()| lead.run(&ctx, "Delegate.").await);
     let outcome = Served::start(Backend::Sqlite, app).await.call(ASK, &()).await.unwrap();
@@ -232,5 +235,6 @@ async fn as_a_tool_its_errors_reach_the_model_as_errors() {
     let seen = script.last_request();
     assert_eq!(seen.results()[0], "[Count.]");
     assert_contains(seen.results()[1], "agent_failed");
-    assert_eq!(outcome.usage.cache_read, 4);
+    assert_eq!(seen.results()[2], "Ours.");
+    assert_eq!((outcome.usage.cache_read, outcome.total_steps), (4, 3));
 }

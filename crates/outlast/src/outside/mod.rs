@@ -211,6 +211,10 @@ impl Tool {
         agent: OutsideAgent,
     ) -> Self {
         let name = name.into();
+        if let Worker::Own(own) = agent.worker {
+            // As a sub-agent, it shares the turn's budget and its approvals show at the top.
+            return Self::agent(name, description, own).timeout(agent.surroundings.timeout);
+        }
         let step: Arc<str> = format!("tool {name}").into();
         Self::durable(name, description, move |cx: CallContext, Task { task }| {
             let (agent, step) = (agent.clone(), step.clone());
