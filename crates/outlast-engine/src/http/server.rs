@@ -70,7 +70,12 @@ impl Server {
 
     /// Frees the port, and gives answers that are on their way a second to arrive.
     pub async fn shutdown(self) {
+        let _ = tokio::time::timeout(Duration::from_secs(1), self.drain()).await;
+    }
+
+    /// Frees the port, and waits for every open request, however long it takes.
+    pub async fn drain(self) {
         drop(self.stop);
-        let _ = tokio::time::timeout(Duration::from_secs(1), self.task).await;
+        let _ = self.task.await;
     }
 }

@@ -3,7 +3,7 @@
 use std::{pin::pin, time::Duration};
 
 use futures::{FutureExt, Stream, TryStreamExt, stream};
-use outlast_engine::{Client, Error, KeyedHandler, Result, Retry};
+use outlast_engine::{Client, Context, Error, KeyedHandler, Result, Retry};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
@@ -100,6 +100,25 @@ impl Session {
             },
         );
         pages.try_flatten()
+    }
+
+    /// Like [`follow`](Self::follow), for handler code: the next page that is not empty. The wait
+    /// needs no process. An exclusive handler of that agent's own objects must not call it.
+    pub async fn next_entries(
+        self,
+        ctx: &Context,
+        agent: &str,
+        from_sequence: u64,
+    ) -> Result<History> {
+        let (read, mut after_revision) = (ReadHistory { from_sequence, limit: 100 }, 0);
+        loop {
+            let page = ctx.call(self.history.key(agent), &read).await?;
+            if !page.entries.is_empty() {
+                return Ok(page);
+            }
+            let watch = Watch { after_revision, timeout_seconds: None };
+            after_revision = ctx.call(self.watch.key(agent), &watch).await?.revision;
+        }
     }
 
     pub(crate) async fn page_from(

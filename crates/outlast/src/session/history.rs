@@ -86,6 +86,34 @@ pub enum Entry {
     Event(Event),
 }
 
+impl Entry {
+    /// The turn whose work it tells of. A message, and how it came in, names none.
+    pub fn turn_id(&self) -> Option<&str> {
+        use Event::*;
+        match self {
+            Self::Assistant { turn_id, .. }
+            | Self::Event(
+                Interrupt { turn_id, .. }
+                | Stop { turn_id, .. }
+                | Steer { turn_id, .. }
+                | Progress { turn_id, .. }
+                | Activity { turn_id, .. }
+                | Partial { turn_id, .. }
+                | Tools { turn_id, .. }
+                | ApprovalRequest(crate::Approval { turn_id, .. })
+                | Approval { turn_id, .. }
+                | ApprovalCancelled { turn_id, .. }
+                | ClientToolRequest(ClientToolCall { turn_id, .. })
+                | Refused { turn_id, .. }
+                | Handoff { turn_id, .. }
+                | Continued { turn_id, .. },
+            ) => Some(turn_id.as_str()),
+            Self::Event(Other(fields)) => fields.get("turnId")?.as_str(),
+            Self::User { .. } | Self::Event(Dispatch { .. } | Delivery(_)) => None,
+        }
+    }
+}
+
 /// A file that came with a message.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -262,6 +290,11 @@ impl CallStatus {
 }
 
 impl CallReport {
+    /// The id of the call that made this one, such as a program. The model's own calls have none.
+    pub fn caller(&self) -> Option<&str> {
+        Some(self.id.rsplit_once(':')?.0)
+    }
+
     pub(crate) fn started(id: &str, name: &str, summary: Option<String>, arguments: &str) -> Self {
         let is_short = arguments.chars().nth(MAX_INPUT_CHARS).is_none();
         let input = is_short.then(|| serde_json::from_str(arguments).ok()).flatten();

@@ -1,9 +1,4 @@
-use std::{
-    fs::{File, OpenOptions},
-    io::Write,
-    path::Path,
-    time::SystemTime,
-};
+use std::{fs::OpenOptions, io::Write, path::Path, time::SystemTime};
 
 use outlast_engine::{Error, Result};
 use parking_lot::Mutex;
@@ -14,7 +9,7 @@ use super::{Span, Tracer};
 const SCHEMA_VERSION: u32 = 1;
 
 /// Appends each span to a file, as one line of JSON.
-pub struct TraceFile(Mutex<File>);
+pub struct TraceFile(Mutex<Box<dyn Write + Send>>);
 
 impl TraceFile {
     /// Opens the file, or makes it, readable by its owner only.
@@ -24,7 +19,12 @@ impl TraceFile {
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         let file = options.create(true).append(true).open(&path);
         let doing = format!("cannot open the trace file {}", path.as_ref().display());
-        Ok(Self(Mutex::new(file.map_err(|error| Error::from(error).context(doing))?)))
+        Ok(Self(Mutex::new(Box::new(file.map_err(|error| Error::from(error).context(doing))?))))
+    }
+
+    /// The same lines, on the process's standard error.
+    pub fn stderr() -> Self {
+        Self(Mutex::new(Box::new(std::io::stderr())))
     }
 }
 

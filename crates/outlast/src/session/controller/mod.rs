@@ -86,7 +86,7 @@ impl Kept {
     /// Loads the controller, lets `transition` act on it, and stores it if that succeeds.
     ///
     /// Call it from an exclusive handler of the controller's object. This is how a handler of your
-    /// own starts, steers or ends a turn.
+    /// own starts, steers or ends a turn. One that it starts does nothing until the handler returns.
     pub async fn control<T>(
         &self,
         ctx: &Context,
