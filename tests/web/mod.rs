@@ -1,7 +1,7 @@
 //! The web UI, in Chromium.
 
 mod benchmarks;
-mod page;
+pub mod page;
 
 use axum::body::Bytes;
 use serde_json::json;

@@ -22,9 +22,13 @@ pub struct Page {
 
 impl Page {
     pub fn blank(world: &World) -> Self {
+        Self::for_origin(&world.api)
+    }
+
+    pub fn for_origin(origin: &str) -> Self {
         let mut driver = Command::new("node");
         let browser = env::var("CHROMIUM").unwrap_or("chromium".into());
-        driver.arg(DRIVER).arg(tools()).args([&browser, &world.api]);
+        driver.arg(DRIVER).arg(tools()).args([browser.as_str(), origin]);
         let mut driver = driver.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let results = BufReader::new(driver.stdout.take().unwrap()).lines();
         Self { commands: driver.stdin.take().unwrap(), results }
