@@ -14,6 +14,7 @@ use crate::support::{
 
 on!(one_replica_reads_and_another_takes_over: restate = Restate);
 on!(nothing_of_a_message_is_kept_by_the_bot: restate = Restate);
+on!(an_erased_agent_leaves_no_text_and_its_chat_goes_on: sqlite = Sqlite);
 on!(failures_are_logged_without_the_token: sqlite = Sqlite);
 
 #[test]
@@ -77,10 +78,26 @@ async fn failures_are_logged_without_the_token(backend: Backend) {
     exchange(&world, &telegram, "And now?", "All is well.").await;
 
     world.process.kill();
-    for file in fs::read_dir(world.directory.path().join("data")).unwrap() {
-        let bytes = fs::read(file.unwrap().path()).unwrap_or_default();
-        assert!(!String::from_utf8_lossy(&bytes).contains("token-marker"));
-    }
+    assert!(!is_on_disk(&world, "token-marker"));
+}
+
+fn is_on_disk(world: &World, words: &str) -> bool {
+    fs::read_dir(world.directory.path().join("data")).unwrap().any(|file| {
+        String::from_utf8_lossy(&fs::read(file.unwrap().path()).unwrap_or_default()).contains(words)
+    })
+}
+
+async fn an_erased_agent_leaves_no_text_and_its_chat_goes_on(backend: Backend) {
+    let (world, telegram) = serve(backend).await;
+    exchange(&world, &telegram, "A hush-hush question.", "A hush-hush answer.").await;
+    // A chat's messages go in order, so the bot is done with the answer once this has come.
+    telegram.write(ANN, "/help");
+    telegram.sees("/approvals").await;
+    assert!(is_on_disk(&world, "hush-hush"));
+    let (erased, said) = world.command(&["erase", "--yes", "--agent", &anns_agent()]).await;
+    assert!(erased, "{said}");
+    assert!(!is_on_disk(&world, "hush-hush"));
+    exchange(&world, &telegram, "Who am I?", "I do not know.").await;
 }
 
 async fn one_replica_reads_and_another_takes_over(backend: Backend) {

@@ -37,6 +37,9 @@ async fn look<T>(
     pick: &impl Fn(Entry) -> Option<T>,
 ) -> Result<T> {
     let last = client.call(AGENT.last_sequence.key(agent), &()).await?;
+    if last == 0 {
+        return Err(Error::new(404, "the agent has been erased"));
+    }
     let mut read = ReadHistory { from_sequence: last.saturating_sub(depth) + 1, limit: 100 };
     loop {
         let page = client.call(AGENT.history.key(agent), &read).await?;
