@@ -59,7 +59,15 @@ pub(crate) enum Command {
     Import(import::Arguments),
     /// Stop an agent, and remove it and its sub-agents for good
     Erase(erase::Arguments),
-    /// Check the settings, the models, the MCP servers and the sandbox, and say what to fix
+    /// Start, stop and look at the tasks that outlast.toml sets up
+    Task {
+        #[command(subcommand)]
+        action: Option<TaskAction>,
+        /// Print JSON
+        #[arg(long, global = true)]
+        json: bool,
+    },
+    /// Check the settings, the models, the MCP servers, the tasks and the sandbox, and say what to fix
     Doctor,
     /// List the invocations that have not finished, or act on one
     Invocations {
@@ -110,11 +118,63 @@ pub(crate) struct Decide {
     /// Its owner, or an agent above that [default: look it up]
     #[arg(long, value_name = "ID")]
     pub agent: Option<String>,
-    /// What to tell the model
+    /// What to tell the model, or to keep with the task
     #[arg(long)]
     pub reason: Option<String>,
     #[command(flatten)]
     pub format: Format,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum TaskAction {
+    /// List them (the default)
+    List,
+    /// Check one, and begin its schedule
+    Start { name: String },
+    /// End its schedule; runs that have begun go on
+    Stop { name: String },
+    /// Show its schedule, its latest runs and what waits for approval
+    Status { name: String },
+    /// Run it once, now
+    #[command(after_help = TaskAction::EXIT_CODES)]
+    Run {
+        name: String,
+        /// For research or a pipeline [default: the one that is set up]
+        topic: Vec<String>,
+        /// Wait for its end, and print its result
+        #[arg(long)]
+        wait: bool,
+    },
+    /// Wait for the end of a run, and print its result
+    #[command(after_help = TaskAction::EXIT_CODES)]
+    Result(OneRun),
+    /// Carry on a run that failed or was cancelled
+    Resume {
+        #[command(flatten)]
+        which: OneRun,
+        /// Wait for its end, and print its result
+        #[arg(long)]
+        wait: bool,
+    },
+    /// Stop one run, or all that are under way
+    #[command(mut_arg("run", |run| run.help("Its number [default: all]")))]
+    Cancel(OneRun),
+    /// List a prospect task's leads
+    Leads { name: String },
+    /// Show the leads that a CSV file gives, with no server
+    Candidates { file: PathBuf },
+}
+
+impl TaskAction {
+    const EXIT_CODES: &str = "Exit codes: 0 completed or published, 1 error, 2 wrong usage, \
+        3 rejected or expired, 4 cancelled, 5 failed.";
+}
+
+#[derive(Args)]
+pub(crate) struct OneRun {
+    pub name: String,
+    /// Its number [default: the latest]
+    pub run: Option<u64>,
 }
 
 #[derive(Subcommand)]

@@ -19,6 +19,7 @@ mod import;
 mod invocations;
 mod serve;
 mod show;
+mod task;
 mod terminal;
 mod transcript_file;
 
@@ -83,6 +84,9 @@ fn run(arguments: Arguments, own_tools: Vec<Tool>) -> Result<ExitCode> {
             Command::Export(export) => return export::run(&settings, own_tools, export).await,
             Command::Import(import) => return import::run(&settings, own_tools, import).await,
             Command::Erase(erase) => return erase::run(&settings, own_tools, erase).await,
+            Command::Task { action, json } => {
+                return Ok(task::run(&settings.client()?, action, json).await?.into());
+            }
             Command::Doctor => return doctor::doctor(&settings, own_tools).await,
             Command::Invocations { action } => {
                 invocations::run(&settings.client()?, action).await?

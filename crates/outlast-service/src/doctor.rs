@@ -2,7 +2,7 @@
 //!
 //! It takes no port and writes no file, so it can run beside a service with the same settings.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use outlast::{
@@ -15,6 +15,7 @@ use outlast::{
 use crate::{
     Settings, demo,
     settings::{named, token},
+    tasks::Tasks,
     workshop::Workshop,
 };
 
@@ -56,24 +57,29 @@ impl Finding {
     }
 }
 
-/// Checks the settings and, if those are right, asks each model and MCP server one small thing.
+/// Checks the settings and, if those are right, asks each model, MCP server and watched repository one small thing.
 pub async fn examine(settings: &Settings, own_tools: Vec<Tool>) -> Vec<Finding> {
-    let workshop = match workshop(settings, own_tools).await {
-        Ok(workshop) => workshop,
+    let (workshop, tasks) = match workshop(settings, own_tools).await {
+        Ok(both) => both,
         Err(error) => return vec![Finding::of("settings".into(), Err(error))],
     };
-    let (models, embedder, servers, sandbox) = futures::join!(
+    let (models, embedder, servers, tasks, sandbox) = futures::join!(
         models(settings, &workshop),
         embedder(settings, &workshop),
         servers(&workshop),
+        join_all(
+            tasks
+                .names()
+                .map(async |it| Finding::of(format!("task {it}"), tasks.examine(it).await))
+        ),
         isolation(settings, &workshop.sandboxes),
     );
     let valid = Finding::of("settings".into(), Ok("valid".into()));
     let all = [valid].into_iter().chain(exposure(settings)).chain(models).chain(embedder);
-    all.chain(servers).chain([sandbox]).collect()
+    all.chain(servers).chain(tasks).chain([sandbox]).collect()
 }
 
-async fn workshop(settings: &Settings, own_tools: Vec<Tool>) -> Result<Workshop> {
+async fn workshop(settings: &Settings, own_tools: Vec<Tool>) -> Result<(Arc<Workshop>, Tasks)> {
     settings.access()?;
     let mut settings = settings.clone();
     // Opening it would create it.
@@ -81,7 +87,8 @@ async fn workshop(settings: &Settings, own_tools: Vec<Tool>) -> Result<Workshop>
         let found = folder.metadata().map_err(|error| Error::from(error).context(folder.display()));
         settings.origins.blame("trace_file", found)?;
     }
-    Workshop::new(&settings, own_tools).await
+    let workshop = Arc::new(Workshop::new(&settings, own_tools).await?);
+    Tasks::new(&settings, &workshop).map(|tasks| (workshop, tasks))
 }
 
 fn exposure(settings: &Settings) -> Option<Finding> {

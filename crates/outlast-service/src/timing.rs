@@ -110,6 +110,74 @@ impl Repeat {
     }
 }
 
+/// A schedule as a person writes it: `every 2h`, a cron expression, a delay or a time.
+pub(crate) struct When {
+    repeat: Repeat,
+    delay_seconds: Option<u64>,
+    at: Option<String>,
+}
+
+impl When {
+    /// Whether a time has passed is left for [`first`](Self::first) to say.
+    pub fn read(text: &str, time_zone: Option<String>) -> Result<Self> {
+        let (text, repeat) = (text.trim(), Repeat { time_zone, ..Repeat::default() });
+        let mut when = Self { repeat, delay_seconds: None, at: None };
+        let is_date = |(year, _): (&str, &str)| year.len() == 4 && year.parse::<u16>().is_ok();
+        if let Some(interval) = text.to_lowercase().strip_prefix("every ") {
+            when.repeat.repeat_every_seconds = Some(duration("schedule", interval)?.as_secs());
+        } else if text.split_once('-').is_some_and(is_date) {
+            when.at = Some(text.into());
+        } else if text.starts_with('@') || text.split_whitespace().count() > 2 {
+            when.repeat.cron = Some(text.into());
+        } else if let Ok(delay) = duration("schedule", text) {
+            when.delay_seconds = Some(delay.as_secs());
+        } else {
+            let forms = "write it like `every 2h`, `0 9 * * 1-5`, `30m` or `2030-01-31T09:00`";
+            return Err(Error::bad_request(format!("`schedule` cannot be {text:.100?}: {forms}")));
+        }
+        when.repeat.zone()?;
+        when.next(UNIX_EPOCH).map_err(|error| error.context("`schedule`"))?;
+        Ok(when)
+    }
+
+    /// An interval begins at once.
+    pub fn first(&self, now: SystemTime) -> Result<u64> {
+        if self.repeat.repeat_every_seconds.is_some() {
+            return Ok(millis(now));
+        }
+        let start = Start { delay_seconds: self.delay_seconds, at: self.at.as_deref() };
+        self.repeat.first(start, now).map_err(|error| error.context("`schedule`"))
+    }
+
+    pub fn next(&self, now: SystemTime) -> Result<Option<u64>> {
+        self.repeat.next(now)
+    }
+}
+
+/// The value of the setting `key`, such as `90s`, `30m`, `2 hours` or `1d`.
+pub(crate) fn duration(key: &str, text: &str) -> Result<Duration> {
+    let text = text.trim().to_lowercase();
+    let unit = text.trim_start_matches(|it: char| it.is_ascii_digit());
+    let length = match unit.trim_start() {
+        "s" | "sec" | "secs" | "second" | "seconds" => 1,
+        "m" | "min" | "mins" | "minute" | "minutes" => 60,
+        "h" | "hr" | "hrs" | "hour" | "hours" => 60 * 60,
+        "d" | "day" | "days" => 24 * 60 * 60,
+        "w" | "week" | "weeks" => 7 * 24 * 60 * 60,
+        _ => 0,
+    };
+    let count = match &text[..text.len() - unit.len()] {
+        "" => 1,
+        digits => digits.parse().unwrap_or(u64::MAX),
+    };
+    match count.saturating_mul(length) {
+        seconds @ 1..=LONGEST_SECONDS => Ok(Duration::from_secs(seconds)),
+        _ => Err(Error::bad_request(format!(
+            "`{key}` cannot be {text:.100?}: write a time from 1s to 365d, like 30m, 2h or 3d"
+        ))),
+    }
+}
+
 pub(crate) fn millis(time: SystemTime) -> u64 {
     time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64
 }

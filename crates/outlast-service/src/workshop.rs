@@ -103,26 +103,41 @@ impl Workshop {
     }
 
     pub fn agent(&self, brief: &Brief) -> Result<Agent> {
-        let (config, limits) = (&brief.config, self.settings.budget());
-        let budget = config.budget.unwrap_or_default().within(limits);
+        let equip =
+            |agent: AgentBuilder| self.equip(self.introduce(agent.live(&self.live), brief), brief);
+        self.guarded(&brief.config, equip)?.build()
+    }
+
+    /// One that does a task's thinking. It has the service's limits and guardrails, and only `tools`.
+    pub fn worker(&self, model: Option<&str>, tools: &[&str]) -> Result<AgentBuilder> {
+        let tools = self.tools.iter().filter(|tool| tools.contains(&tool.name())).cloned();
+        let config = Config { model: model.map(Into::into), ..Config::default() };
+        self.guarded(&config, |agent| agent.tools(tools))
+    }
+
+    fn guarded(
+        &self,
+        config: &Config,
+        equip: impl FnOnce(AgentBuilder) -> AgentBuilder,
+    ) -> Result<AgentBuilder> {
+        let budget = config.budget.unwrap_or_default().within(self.settings.budget());
         let instructions =
             [&self.settings.instructions, &config.instructions].into_iter().flatten();
         let instructions = Vec::from_iter(instructions.map(String::as_str)).join("\n\n");
-        let agent = self.models.for_turn(config)?.budget(budget).live(&self.live);
-        let agent = agent.instructions(format!("{INSTRUCTIONS}\n\n{instructions}").trim_end());
-        let agent = self.equip(self.introduce(agent, brief), brief);
+        let agent = self.models.for_turn(config)?.budget(budget);
+        let agent =
+            equip(agent.instructions(format!("{INSTRUCTIONS}\n\n{instructions}").trim_end()));
 
         let rules = [&self.guardrails[..], &config.guardrails].concat();
         if rules.is_empty() {
-            return agent.build();
+            return Ok(agent);
         }
         // With a limit on money, its price must be known too.
         let policy =
             guardrails::policy(self.models.for_policy(config)?.budget(budget.only_money()))
                 .build()?;
-        Guardrails { policy, rules, instructions: Some(instructions).filter(|it| !it.is_empty()) }
-            .guard(agent)
-            .build()
+        let instructions = Some(instructions).filter(|it| !it.is_empty());
+        Ok(Guardrails { policy, rules, instructions }.guard(agent))
     }
 
     /// As a note, since a change in the instructions would cost the provider's whole cache.

@@ -23,7 +23,7 @@ export const refreshAgents = refresher(async () => {
   }
   const hasMore = after !== null;
   const mayWait = hasMore || agents.some((agent) => agent.status === "waiting");
-  directory.set({ agents, hasMore, inbox: mayWait ? await post("agents/approvals") : [] });
+  directory.set({ agents, hasMore, inbox: await post(mayWait ? "agents/approvals" : "tasks/approvals") });
 });
 
 export function listMoreAgents() {

@@ -69,6 +69,23 @@ export function randomId(bytes) {
 /** @param {number} milliseconds */
 export const pause = (milliseconds) => new Promise((resume) => setTimeout(resume, milliseconds));
 
+/**
+ * Outlives a short outage. The key makes it happen once, however often it is sent.
+ * @param {string} path
+ * @param {unknown} input
+ */
+export async function postOnce(path, input) {
+  const headers = { "idempotency-key": randomId(16) };
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return await post(path, input, headers);
+    } catch (error) {
+      if (attempt === ATTEMPTS || (error instanceof Refusal && error.status !== 503)) throw error;
+      await pause(500 * attempt);
+    }
+  }
+}
+
 /** The handlers of one agent. */
 export class AgentApi {
   /** @param {string} id */
@@ -87,22 +104,13 @@ export class AgentApi {
   }
 
   /**
-   * Outlives a short outage. The key makes it happen once, however often it is sent.
    * @template {keyof Changes} Name
    * @param {Name} handler
    * @param {Changes[Name][0]} input
    * @returns {Promise<Changes[Name][1]>}
    */
-  async change(handler, input) {
-    const headers = { "idempotency-key": randomId(16) };
-    for (let attempt = 1; ; attempt++) {
-      try {
-        return await post(`${this.path}/${handler}`, input, headers);
-      } catch (error) {
-        if (attempt === ATTEMPTS || (error instanceof Refusal && error.status !== 503)) throw error;
-        await pause(500 * attempt);
-      }
-    }
+  change(handler, input) {
+    return postOnce(`${this.path}/${handler}`, input);
   }
 
   /** @param {string} path in its sandbox */

@@ -20,6 +20,7 @@ type Approval = {
   question: string;
   calls: { id: string; name: string; input: unknown }[];
   agentId?: string;
+  task?: string;
   guardrailId?: string;
   expiresAt?: number;
 };
@@ -122,7 +123,6 @@ type Changes = {
   deleteMemory: [{ id: string }, boolean];
   fork: [{ from: string; redo: string; message?: string; model?: string; name: string }, unknown];
   interrupt: [{ reason: string }, boolean];
-  resolveApproval: [{ approvalId: string; decision: "approved" | "rejected"; reason?: string }, boolean];
   resumeSchedules: [void, number];
   steer: [{ message: string; attachments: Attachment[] }, boolean];
   updateProfile: [Partial<Config>, null];

@@ -125,9 +125,7 @@ fn write_checked(file: &str, lines: impl IntoIterator<Item = Value>) {
 
 /// A file with one agent, `long`, that has had so many turns of three entries each.
 async fn write_long_history(world: &World, file: &str, turns: u64) {
-    Agent::new(world, "pattern")
-        .chat("Question", "Answer. ".repeat(20).trim_end())
-        .await;
+    Agent::new(world, "pattern").chat("Question", "Answer. ".repeat(20).trim_end()).await;
     let lines = lines_of(&export(world, "pattern.jsonl", &["--agent", "pattern"]).await);
     let [header, head, turn @ .., end] = &lines[..] else { panic!("{lines:?}") };
     let mut head = head.clone();

@@ -13,8 +13,14 @@ use outlast::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::{
+    Shared, brief,
+    destination::{self, Message},
+    runs::{Done, Job, RunStatus},
+    start_of,
+};
 use crate::{
-    inbox::{Decided, Item, Standing},
+    inbox::{Decided, Item, OPENED, Standing},
     stored,
     timing::millis,
 };
@@ -28,10 +34,10 @@ const WAIT: KeyedHandler<Request, Verdict> =
 const ADDRESS: KeyedHandler<(), Option<Address>> =
     Handler::workflow_shared("TaskGate", "address").keep_for(Duration::ZERO).private();
 
-const OPEN: KeyedHandler<(Item, InvocationId), ()> = of_list(Handler::exclusive(LIST, "open"));
+const OPEN: KeyedHandler<(Pending, InvocationId), ()> = of_list(Handler::exclusive(LIST, "open"));
 const CLOSE: KeyedHandler<String, ()> = of_list(Handler::exclusive(LIST, "close"));
 const WATCH: KeyedHandler<(String, InvocationId), ()> = of_list(Handler::shared(LIST, "watch"));
-const READ: KeyedHandler<(), Vec<Item>> = of_list(Handler::shared(LIST, "read"));
+const READ: KeyedHandler<Option<String>, Vec<Pending>> = of_list(Handler::shared(LIST, "read"));
 
 const LIST: &str = "TaskGates";
 const ALL: &str = "all";
@@ -42,7 +48,7 @@ const MAX_LISTED: usize = 1_000;
 const MAX_LIST_BYTES: usize = 4 << 20;
 
 const fn of_list<I, O>(handler: KeyedHandler<I, O>) -> KeyedHandler<I, O> {
-    handler.never_park().keep_for(Duration::ZERO).private()
+    brief(handler).private()
 }
 
 /// What a person is asked.
@@ -50,8 +56,20 @@ const fn of_list<I, O>(handler: KeyedHandler<I, O>) -> KeyedHandler<I, O> {
 pub(super) struct Request {
     pub task: String,
     pub question: String,
+    pub topic: Option<String>,
     pub draft: String,
     pub within: Option<Duration>,
+}
+
+/// An approval of a task that waits.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Pending {
+    /// As the inbox has it.
+    #[serde(flatten)]
+    pub item: Item,
+    /// Whoever has this can decide, at `/restate/awakeables/{id}/resolve`.
+    pub awakeable_id: String,
 }
 
 /// How a wait ended.
@@ -73,6 +91,25 @@ struct Address {
 impl Verdict {
     fn of(standing: Standing, comment: Option<&str>) -> Self {
         Self { standing, by: None, comment: comment.map(shortened), call: None }
+    }
+
+    pub fn in_words(&self) -> String {
+        let by = self.by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
+        let comment = self.comment.as_ref().map_or(".".into(), |comment| format!(": {comment}"));
+        match self.standing {
+            Standing::Expired => "Nobody decided in time.".into(),
+            decided => format!("{decided:?}{by}{comment}"),
+        }
+    }
+
+    /// How a run ends with this, unless it is a yes.
+    pub fn refusal(&self, draft: &str) -> Option<Done> {
+        let status = match self.standing {
+            Standing::Approved => return None,
+            Standing::Rejected => RunStatus::Rejected,
+            Standing::Expired => RunStatus::Expired,
+        };
+        Some(Done { status, detail: self.in_words(), text: Some(draft.into()) })
     }
 
     /// What the awakeable was completed with. Anything but a clear yes is a no.
@@ -98,10 +135,10 @@ impl Verdict {
 }
 
 fn shortened(words: &str) -> String {
-    words[..words.floor_char_boundary(MAX_WORDS_BYTES)].into()
+    start_of(words, MAX_WORDS_BYTES).into()
 }
 
-pub(super) fn bind(app: App<()>) -> App<()> {
+pub(super) fn bind(app: App<Shared>) -> App<Shared> {
     app.bind(WAIT, wait)
         .bind(ADDRESS, async |ctx, _, ()| stored::find(&ctx, "address").await)
         .bind(WAITING, async |ctx, _, ()| waiting(&ctx).await)
@@ -116,7 +153,34 @@ pub(crate) fn owns(approval_id: &str) -> bool {
 }
 
 pub(crate) async fn waiting(ctx: &Context) -> Result<Vec<Item>> {
-    ctx.call(READ.key(ALL), &()).await
+    Ok(pending(ctx, None).await?.into_iter().map(|pending| pending.item).collect())
+}
+
+pub(super) async fn pending(ctx: &Context, task: Option<String>) -> Result<Vec<Pending>> {
+    ctx.call(READ.key(ALL), &task).await
+}
+
+/// Asks a person, and waits.
+pub(super) async fn ask(ctx: &Context, request: Request) -> Result<Verdict> {
+    // Ids sort by age.
+    let id = format!("{ID_PREFIX}{:011x}{:08x}", millis(ctx.now().await?), ctx.random::<u32>());
+    ctx.call(WAIT.key(id), &request).await
+}
+
+impl Job {
+    pub(super) async fn gate(
+        &self,
+        name: &str,
+        question: String,
+        topic: &str,
+        draft: &str,
+    ) -> Result<Verdict> {
+        let (task, within) = (self.recipe.task.clone(), self.recipe.approve_within);
+        let request =
+            Request { task, question, topic: Some(topic.into()), draft: draft.into(), within };
+        self.reach(format!("waiting for approval: {name}"));
+        self.keep(&format!("gate/{name}"), ask(&self.ctx, request)).await
+    }
 }
 
 pub(crate) async fn decide(
@@ -138,8 +202,8 @@ pub(crate) async fn decide(
     }))
 }
 
-async fn wait(ctx: Context, _: (), request: Request) -> Result<Verdict> {
-    let Request { task, question, draft, within } = request;
+async fn wait(ctx: Context, _: Shared, request: Request) -> Result<Verdict> {
+    let Request { task, question, topic, draft, within } = request;
     let (answer, invocation) = (ctx.awakeable(), ctx.invocation_id().clone());
     let address = Address { awakeable: answer.id().into(), invocation: invocation.clone() };
     stored::save(&ctx, "address", &address);
@@ -153,8 +217,23 @@ async fn wait(ctx: Context, _: (), request: Request) -> Result<Verdict> {
         "question": format!("{question}\n\n{draft}"),
         "expiresAt": deadline.map(millis),
     }))?;
-    let item = Item { approval, agent_id: None, task: Some(task) };
-    ctx.call(OPEN.key(ALL), &(item, invocation)).await?;
+    let item = Item { approval, agent_id: None, task: Some(task.clone()) };
+    let pending = Pending { item: item.clone(), awakeable_id: address.awakeable.clone() };
+    ctx.call(OPEN.key(ALL), &(pending, invocation)).await?;
+
+    let id = ctx.key();
+    let how = format!("Decide with `outlast approve {id}` or `outlast reject {id}`.");
+    let notice =
+        Message::new(&task, "approval", id, format!("{}\n\n{how}", item.approval.question));
+    let details = json!({
+        "approvalId": id,
+        "awakeableId": address.awakeable,
+        "topic": topic,
+        "draft": draft,
+        "expiresAt": item.approval.expires_at,
+    });
+    destination::report(&ctx, notice.with(details));
+    ctx.send(OPENED, &item);
 
     let expired = async {
         let Some(expiry) = expiry else { return std::future::pending().await };
@@ -167,33 +246,39 @@ async fn wait(ctx: Context, _: (), request: Request) -> Result<Verdict> {
         },
         slept = expired.fuse() => slept.map(|()| Verdict::of(Standing::Expired, None)),
     };
-    ctx.call(CLOSE.key(ALL), &ctx.key().to_owned()).await?;
+    ctx.call(CLOSE.key(ALL), &place(&item)).await?;
     verdict
 }
 
-async fn open(ctx: Context, _: (), (item, gate): (Item, InvocationId)) -> Result<()> {
-    stored::save(&ctx, &item.approval.id, &item);
-    ctx.send(WATCH.key(ALL), &(item.approval.id, gate));
+/// With the task's name, so that listing one task's reads no other's.
+fn place(item: &Item) -> String {
+    format!("{}/{}", item.approval.id, item.task.as_deref().unwrap_or(""))
+}
+
+async fn open(ctx: Context, _: Shared, (pending, gate): (Pending, InvocationId)) -> Result<()> {
+    stored::save(&ctx, &place(&pending.item), &pending);
+    ctx.send(WATCH.key(ALL), &(place(&pending.item), gate));
     Ok(())
 }
 
-async fn close(ctx: Context, _: (), id: String) -> Result<()> {
-    ctx.clear(id);
+async fn close(ctx: Context, _: Shared, place: String) -> Result<()> {
+    ctx.clear(place);
     Ok(())
 }
 
 /// A gate that is killed cannot take itself off the list.
-async fn watch(ctx: Context, _: (), (id, gate): (String, InvocationId)) -> Result<()> {
-    if ctx.attach::<Verdict>(&gate).await.is_err() {
-        ctx.send(CLOSE.key(ALL), &id);
+async fn watch(ctx: Context, _: Shared, (place, gate): (String, InvocationId)) -> Result<()> {
+    if ctx.shielded().attach::<Verdict>(&gate).await.is_err() {
+        ctx.send(CLOSE.key(ALL), &place);
     }
     Ok(())
 }
 
-async fn read(ctx: Context, _: (), (): ()) -> Result<Vec<Item>> {
-    let (mut items, mut bytes) = (Vec::new(), 0);
-    for ids in ctx.keys().await?.chunks(25) {
-        let found = try_join_all(ids.iter().map(|id| stored::find::<Item>(&ctx, id))).await?;
+async fn read(ctx: Context, _: Shared, task: Option<String>) -> Result<Vec<Pending>> {
+    let (mut places, mut items, mut bytes) = (ctx.keys().await?, Vec::new(), 0);
+    places.retain(|it| task.as_ref().is_none_or(|task| it.ends_with(&format!("/{task}"))));
+    for places in places.chunks(25) {
+        let found = try_join_all(places.iter().map(|it| stored::find::<Pending>(&ctx, it))).await?;
         for item in found.into_iter().flatten() {
             bytes += serde_json::to_string(&item)?.len();
             items.push(item);
