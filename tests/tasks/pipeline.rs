@@ -1,10 +1,12 @@
 //! Draft, approve, publish.
 
 use super::*;
+use crate::web::page::Page;
 
 on_every_backend!(it_waits_across_a_restart_and_is_approved_by_curl);
 on_both_engines!(the_first_decision_wins_and_only_a_clear_yes_publishes);
 on_both_engines!(an_approval_expires_or_leaves_with_its_run);
+on!(a_draft_is_approved_in_the_web_uis_inbox: sqlite = Sqlite);
 
 const DRAFT: &str = "# Tides\n\nThey come <twice> a day. ⚓";
 
@@ -136,4 +138,19 @@ async fn an_approval_expires_or_leaves_with_its_run(backend: Backend) {
     assert_eq!([&run["status"], &run["text"]], ["expired", DRAFT]);
     assert_eq!((world.model.count(), world.mail.count()), (3, 2));
     inbox(&world, 0).await;
+}
+
+async fn a_draft_is_approved_in_the_web_uis_inbox(backend: Backend) {
+    let world = serving(backend, &format!("type = 'pipeline'\n{WEBHOOKS}")).await;
+    let mut page = Page::open(&world).await;
+    drafted(&world).await;
+    page.act(&["click", ".inbox-link"]).await;
+    page.sees(".inbox .approval", "Task t").await;
+    assert_contains(&page.texts(".inbox .approval .text").await[0], DRAFT);
+    page.fill("reason", "Good.").await;
+    page.click("Approve").await;
+    let published = accept(world.mail.next().await);
+    assert_eq!([&published["text"], &published["comment"]], [DRAFT, "Good."]);
+    page.act(&["lacks", ".approval"]).await;
+    page.assert_no_faults().await;
 }
