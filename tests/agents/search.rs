@@ -49,6 +49,14 @@ fn identifiers_and_every_script_are_found() {
     assert!(["", " ", "*", "\"(", "isue"].iter().all(|query| best(query, &texts).is_empty()));
 }
 
+#[test]
+fn other_forms_of_a_word_are_found_even_if_its_stem_is_spelt_differently() {
+    let texts = ["dying plants", "a possibility", "clear skies", "relational data", "dense dust"];
+    for (expected, query) in ["died", "possible", "sky", "relates"].into_iter().enumerate() {
+        assert_eq!(best(query, &texts), [expected], "{query}");
+    }
+}
+
 fn search(query: &str) -> (&'static str, Value) {
     ("searchTools", json!({ "query": query }))
 }

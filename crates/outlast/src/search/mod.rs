@@ -21,7 +21,7 @@ pub use self::meaning::{Embedder, Meaning};
 pub(crate) use self::tools::search_tool;
 use self::{
     meaning::{MAX_COMPARED, MAX_TEXT_BYTES},
-    terms::{Term, terms},
+    terms::{Term, words},
 };
 
 const NAME_WEIGHT: f32 = 5.0;
@@ -45,9 +45,8 @@ pub struct Document {
 #[derive(Clone, Debug)]
 struct Field {
     weight: f32,
-    /// Both sorted.
+    /// Sorted.
     words: Vec<String>,
-    stems: Vec<String>,
 }
 
 impl Document {
@@ -58,16 +57,10 @@ impl Document {
 
     /// Adds text in any script. Identifiers are split where their case changes, and at punctuation.
     pub fn with(mut self, weight: f32, text: &str) -> Self {
-        let (mut words, mut stems): (Vec<_>, Vec<_>) =
-            terms(text).into_iter().map(|it| (it.word, it.stem)).unzip();
-        for list in [&mut words, &mut stems] {
-            list.sort_unstable();
-            list.dedup();
-        }
-        self.fields.push(Field { weight, words, stems });
-        self.text = format!("{}\n{text}", self.text).trim().to_owned();
-        self.text.truncate(self.text.floor_char_boundary(MAX_TEXT_BYTES));
-        self.text.shrink_to_fit();
+        self.fields.push(Field { weight, words: words(text) });
+        let all = [&self.text, text].join("\n");
+        let all = all.trim();
+        self.text = all[..all.floor_char_boundary(MAX_TEXT_BYTES)].to_owned();
         self
     }
 
@@ -77,11 +70,12 @@ impl Document {
 }
 
 impl Field {
-    fn matches(&self, Term { word, stem }: &Term) -> f32 {
+    fn matches(&self, term: &Term) -> f32 {
+        let word = &term.word;
         let closeness = match self.words.binary_search(word) {
             Ok(_) => 1.0,
             Err(next) if self.words.get(next).is_some_and(|it| it.starts_with(word)) => INEXACT,
-            Err(_) if self.stems.binary_search(stem).is_ok() => INEXACT,
+            Err(_) if term.has_a_form_in(&self.words) => INEXACT,
             Err(_) => return 0.0,
         };
         // A short text that has the word is more about it than a long one.
@@ -140,13 +134,9 @@ async fn by_meaning(query: &str, documents: &[&Document], meaning: &Meaning) -> 
 }
 
 fn by_keywords(query: &str, documents: &[&Document]) -> Vec<f32> {
-    let mut wanted = terms(query);
-    wanted.sort_unstable();
-    wanted.dedup();
-
     let mut totals = vec![0.0; documents.len()];
-    for term in &wanted {
-        let scores = Vec::from_iter(documents.iter().map(|document| document.score(term)));
+    for term in words(query).into_iter().map(Term::new) {
+        let scores = Vec::from_iter(documents.iter().map(|document| document.score(&term)));
         let matching = scores.iter().filter(|&&score| score > 0.0).count() as f32;
         let rarity = ((documents.len() as f32 + 1.0) / (matching + 0.5)).ln();
         totals.iter_mut().zip(scores).for_each(|(total, score)| *total += score * rarity);
