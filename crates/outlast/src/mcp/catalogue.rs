@@ -20,7 +20,6 @@ use super::{
 use crate::tool::clip;
 
 const MAX_TOOLS: usize = 128;
-const MAX_SCHEMA_CHARS: usize = 64_000;
 const MAX_DESCRIPTION_CHARS: usize = 4_000;
 /// The servers share this equally, so that none can keep the others' tools from being recorded.
 const MAX_BYTES: usize = MAX_PAYLOAD_BYTES / 2;
@@ -154,12 +153,10 @@ impl Catalogue {
             let bytes = serde_json::to_string(info).map_or(usize::MAX, |json| json.len());
             let flaw = if tools.len() == MAX_TOOLS {
                 format!("a server may offer {MAX_TOOLS}; choose among them")
-            } else if info.input_schema.to_string().chars().count() > MAX_SCHEMA_CHARS {
-                format!("the schema is longer than {MAX_SCHEMA_CHARS} characters")
             } else if bytes > bytes_left {
                 "there is no room left in the journal".into()
             } else if let Err(why) = schema::check(&info.input_schema) {
-                format!("the schema is unusable: {:?}", clip(why, 200))
+                why
             } else {
                 bytes_left -= bytes;
                 tools.push(Entry {

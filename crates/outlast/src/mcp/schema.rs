@@ -2,11 +2,17 @@
 //!
 //! A repair only ever allows more than the original did. The server still checks for itself.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::LazyLock,
+};
 
+use hashlink::LruCache;
+use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
 
-use crate::schema::Schema;
+use crate::{schema::Schema, tool::clip};
 
 type Keywords = Map<String, Value>;
 
@@ -27,9 +33,28 @@ const HOLD_SCHEMAS: [&str; 11] = [
 ];
 /// References may form a circle, or fan out.
 const MAX_MERGES: usize = 64;
+const MAX_CHARS: usize = 64_000;
+const MAX_REMEMBERED: usize = 20_000;
+
+/// The digests of schemas that have passed. Compiling one is slow, and each turn lists them again.
+static USABLE: LazyLock<Mutex<LruCache<[u8; 32], ()>>> =
+    LazyLock::new(|| Mutex::new(LruCache::new(MAX_REMEMBERED)));
 
 /// Says why a schema cannot be used even when repaired.
 pub(super) fn check(original: &Value) -> Result<(), String> {
+    let text = original.to_string();
+    if text.chars().count() > MAX_CHARS {
+        return Err(format!("the schema is longer than {MAX_CHARS} characters"));
+    }
+    let digest: [u8; 32] = Sha256::digest(text).into();
+    if USABLE.lock().get(&digest).is_none() {
+        compile(original).map_err(|why| format!("the schema is unusable: {:?}", clip(why, 200)))?;
+        USABLE.lock().insert(digest, ());
+    }
+    Ok(())
+}
+
+fn compile(original: &Value) -> Result<(), String> {
     let schema = Schema::new(repair(original));
     if !schema.is_object() {
         return Err("it does not describe an object".into());
