@@ -1,11 +1,13 @@
 //! The list of agents, and the inbox of approvals.
 
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use super::{asked, first_child, spawn};
 use crate::support::{Backend, addressed::Addressed, eventually, http, world::World};
 
 on_both_engines!(agents_and_their_approvals_are_listed);
+on!(agents_that_share_a_shard_are_all_listed: sqlite = Sqlite);
 
 /// The list is a moment behind.
 async fn comes_to(world: &World, query: Value, ids: &[&str]) -> Value {
@@ -15,6 +17,21 @@ async fn comes_to(world: &World, query: Value, ids: &[&str]) -> Value {
         agents.iter().map(|it| &it["agentId"]).eq(ids).then(|| page.clone())
     })
     .await
+}
+
+async fn agents_that_share_a_shard_are_all_listed(backend: Backend) {
+    let world = World::start(backend).await;
+    let is_crowded = |id: &String| Sha256::digest(id)[0].is_multiple_of(16) || id.ends_with("00");
+    let names = Vec::from_iter((1_000..1_400).map(|it| it.to_string()).filter(is_crowded));
+    let ids = Vec::from_iter(names.iter().map(String::as_str));
+    for id in &ids {
+        Addressed::new(&world, id).call("initialize", json!({ "name": "Helper" })).await;
+    }
+    comes_to(&world, json!({}), &ids).await;
+    for limit in [1, 15, ids.len() - 1, ids.len()] {
+        let page = comes_to(&world, json!({ "limit": limit }), &ids[..limit]).await;
+        assert_eq!(page["next"], json!((limit < ids.len()).then(|| ids[limit - 1])));
+    }
 }
 
 async fn agents_and_their_approvals_are_listed(backend: Backend) {

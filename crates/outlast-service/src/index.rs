@@ -156,8 +156,11 @@ async fn matching(
             .find(|it| keys.contains(&it.mark(id)))
             .unwrap_or(Activity::Idle)
     };
-    let ids =
-        keys.iter().filter_map(|key| key.strip_prefix("agent/")).filter(|id| *id > after.as_str());
+    // Few agents have a mark, so a list of those looks at no others.
+    let prefix =
+        status.filter(|it| *it != Activity::Idle).map_or("agent/".into(), |it| it.mark(""));
+    let ids = keys.iter().filter_map(|key| key.strip_prefix(&prefix));
+    let ids = ids.filter(|id| *id > after.as_str() && keys.contains(&format!("agent/{id}")));
     let all = ids.map(|id| (id.to_owned(), activity(id)));
     Ok(all.filter(|(_, activity)| status.is_none_or(|it| it == *activity)).take(*limit).collect())
 }
@@ -187,15 +190,33 @@ async fn list(ctx: Context, _: Shared, query: Option<ListAgents>) -> Result<Agen
     if !(1..=MAX_LIMIT).contains(&query.limit) {
         return Err(Error::bad_request(format!("`limit` must be from 1 to {MAX_LIMIT}")));
     }
-    let mut ids = first_ids(&ctx, &ListAgents { limit: query.limit + 1, ..query.clone() }).await?;
-    let next = (ids.len() > query.limit).then(|| ids[query.limit - 1].clone());
-    ids.truncate(query.limit);
-    let parts = (0..SHARDS).filter_map(|number| {
-        let limit = ids.iter().filter(|id| shard(id) == number).count();
-        (limit > 0)
-            .then(|| ctx.call(PAGE.key(number.to_string()), &ListAgents { limit, ..query.clone() }))
-    });
-    let mut agents = Vec::from_iter(try_join_all(parts).await?.into_iter().flatten());
+    // One more than the limit tells whether there is a next page.
+    let (mut agents, mut after) = (Vec::new(), Some(query.after.clone()));
+    while let Some(start) = after.filter(|_| agents.len() <= query.limit) {
+        let limit = share_of(query.limit + 1 - agents.len());
+        let AgentList { agents: more, next } =
+            merged(&ctx, &ListAgents { after: start, limit, status: query.status }).await?;
+        agents.extend(more);
+        after = next;
+    }
+    let next = (agents.len() > query.limit).then(|| agents[query.limit - 1].agent_id.clone());
+    agents.truncate(query.limit);
+    Ok(AgentList { agents, next })
+}
+
+/// As many of these agents as one shard is likely to hold at most: the mean, and three deviations.
+fn share_of(agents: usize) -> usize {
+    let mean = agents.div_ceil(SHARDS.into());
+    agents.min(mean + 3 * mean.isqrt() + 1)
+}
+
+/// A page of each shard, merged as far as none can have left an agent out.
+async fn merged(ctx: &Context, query: &ListAgents) -> Result<AgentList> {
+    let pages =
+        try_join_all((0..SHARDS).map(|shard| ctx.call(PAGE.key(shard.to_string()), query))).await?;
+    let ends = pages.iter().filter_map(|page| Some(&page.get(query.limit - 1)?.agent_id));
+    let next = ends.min().cloned();
+    let mut agents = Vec::from_iter(pages.into_iter().flatten());
     agents.retain(|agent| next.as_ref().is_none_or(|last| agent.agent_id <= *last));
     agents.sort_by(|a, b| a.agent_id.cmp(&b.agent_id));
     Ok(AgentList { agents, next })

@@ -5,6 +5,7 @@ import { Store, refresher } from "./view.js";
 
 const PAGE = 200;
 const EVERY = 2000;
+const MOST_SKIPPED = 7;
 
 export const directory = new Store({
   agents: /** @type {Listed[]} */ ([]),
@@ -31,9 +32,22 @@ export function listMoreAgents() {
   refreshAgents();
 }
 
-/** Returns what stops it. */
+/** Polls less and less often while no agent works and nothing changes. Returns what stops it. */
 export function pollAgents() {
+  let [seen, skipped, toSkip] = ["", 0, 0];
+  function tick() {
+    const now = JSON.stringify(directory.state);
+    if (now !== seen || directory.state.agents.some((agent) => agent.status === "working")) toSkip = 0;
+    seen = now;
+    if (document.hidden || skipped++ < toSkip) return;
+    [skipped, toSkip] = [0, Math.min(toSkip + 1, MOST_SKIPPED)];
+    refreshAgents();
+  }
   refreshAgents();
-  const timer = setInterval(() => document.hidden || refreshAgents(), EVERY);
-  return () => clearInterval(timer);
+  const timer = setInterval(tick, EVERY);
+  addEventListener("focus", refreshAgents);
+  return () => {
+    clearInterval(timer);
+    removeEventListener("focus", refreshAgents);
+  };
 }
