@@ -14,7 +14,10 @@ use outlast::{
     session::Session,
 };
 
-use crate::support::{Backend, app::Served, free_address};
+use crate::{
+    benchmarks::ENGINES,
+    support::{app::Served, free_address},
+};
 
 const AGENT: Session = Session::new("Agent", "AgentSession");
 const TURNS: usize = 200;
@@ -46,7 +49,9 @@ impl Model for Clockwork {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "a benchmark: run scripts/bench"]
 async fn deltas_of_200_turns() {
-    for backend in [Backend::Sqlite, Backend::Restate] {
+    println!("\n| From model to client | Deltas | Median, ms | 99th percentile | Most |");
+    println!("|---|--:|--:|--:|--:|");
+    for backend in ENGINES {
         let live = Live::new();
         let agent = Agent::builder(Clockwork).live(&live).build().unwrap();
         let served = Served::start(backend, AGENT.bind(App::new(()), agent)).await;
@@ -83,9 +88,6 @@ async fn deltas_of_200_turns() {
         delays.sort_unstable();
         let [median, high, most] =
             [50, 99, 100].map(|percent| delays[(delays.len() - 1) * percent / 100] as f64 / 1e3);
-        println!(
-            "{backend:?}, {} deltas: median {median} ms, 99th percentile {high} ms, most {most} ms",
-            delays.len()
-        );
+        println!("| {backend:?} | {} | {median} | {high} | {most} |", delays.len());
     }
 }

@@ -1,32 +1,47 @@
-//! How soon a long history opens. Run it with `scripts/bench`.
+//! A long history and a long answer, in the browser. Run them with `scripts/bench`.
 
-use super::{grow_history, last_sequence, page::Page, say};
-use crate::support::{Backend, world::World};
+use super::page::{MESSAGE, Page};
+use crate::benchmarks::{
+    ENGINES,
+    service::{END, agent_with_past, new_id, start, with_model, write_tokens},
+    table::{Cost, heading, row, sized},
+};
 
-const ENTRIES: u64 = if cfg!(debug_assertions) { 3_000 } else { 100_000 };
+const USUAL_ENTRIES: usize = sized(10_000);
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "a benchmark: run scripts/bench"]
-async fn opening_a_long_history() {
-    let world = World::start(Backend::Sqlite).await;
-    grow_history(&world, ENTRIES).await;
-    for number in 1..=40 {
-        say(
-            &world,
-            "More",
-            &format!("Answer {number}.\n\n{}", "- Some **words** in a list\n".repeat(10)),
-        )
+async fn web_ui() {
+    for backend in ENGINES {
+        heading(format!("The web UI, {backend:?}"));
+        let world = &start(backend).await;
+        row("Opening a history of N entries", USUAL_ENTRIES, async |n| {
+            let path = format!("/?agent={}", agent_with_past(world, n, 2).await.0);
+            let open = async || {
+                // A new browser has nothing cached.
+                let mut page = Page::blank(world);
+                page.assert_no_faults().await;
+                let opening = async {
+                    page.act(&["open", &path]).await;
+                    page.act(&["timeTo", END]).await;
+                };
+                Cost::of(world.process.id(), opening).await
+            };
+            Cost::median(3, open).await
+        })
         .await;
-    }
-    let mut times = Vec::new();
-    for _ in 0..5 {
-        // A new browser has nothing cached.
-        let mut page = Page::blank(&world);
+
+        let mut page = Page::blank(world);
+        let ask = async |n| {
+            page.act(&["open", &format!("/?agent={}", new_id())]).await;
+            page.act(&["fill", MESSAGE, "Go"]).await;
+            let asking = async {
+                page.act(&["press", MESSAGE, "Enter"]).await;
+                page.act(&["timeTo", END]).await;
+            };
+            with_model(world, |request| write_tokens(request, n), asking).await
+        };
+        row("An answer of N tokens", 1_000, ask).await;
         page.assert_no_faults().await;
-        page.act(&["open", "/?agent=a"]).await;
-        times.push(page.read::<u64>(&["timeTo", "Answer 40."]).await);
     }
-    times.sort_unstable();
-    let entries = last_sequence(&world).await;
-    println!("{entries} entries, to the last answer: median {} ms, most {} ms", times[2], times[4]);
 }
