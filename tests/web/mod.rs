@@ -21,6 +21,7 @@ on!(a_turn_is_edited_or_retried_in_a_fork: sqlite = Sqlite);
 on!(approvals_show_their_arguments_and_are_decided: sqlite = Sqlite);
 on!(what_a_model_or_a_tool_says_stays_text: sqlite = Sqlite);
 on!(a_newcomer_signs_in_and_tries_the_demo: sqlite = Sqlite);
+on_both_engines!(the_demo_tells_the_whole_story);
 on!(a_long_history_opens_at_its_end_and_settings_reach_the_model: sqlite = Sqlite);
 on!(only_listed_handlers_and_workspace_files_are_offered: sqlite = Sqlite, restate = Restate);
 
@@ -255,6 +256,30 @@ async fn a_newcomer_signs_in_and_tries_the_demo(backend: Backend) {
     page.assert_no_faults().await;
     page.click("Sign out").await;
     page.sees("button", "Sign in").await;
+}
+
+async fn the_demo_tells_the_whole_story(backend: Backend) {
+    let demo = |serve: &mut std::process::Command| _ = serve.env("AGENT_MODEL", "demo");
+    let mut world = World::start_with(backend, &outlast(), demo).await;
+    let mut page = Page::open(&world).await;
+    page.send("Write a file, but ask for my approval first").await;
+    page.sees(".approval", "hello.txt").await;
+    world.sees("progress waiting").await;
+    page.send("Run a program").await;
+    page.sees(".user", "Steered").await;
+    page.sees(".call.succeeded", "executeProgram").await;
+    page.send("Split some work between four sub-agents").await;
+    for child in ["Programmer", "Archivist", "Napper", "Sleeper"] {
+        page.sees(".sidebar li li .agent", child).await;
+    }
+
+    world.crash_and_restart().await;
+    page.click("Approve").await;
+    page.assert_same_as_a_fresh_load("The 100th prime is 541").await;
+    let tasks = world.story().await.into_iter().filter(|it| it.matches("succeeded").count() == 4);
+    assert_eq!(tasks.count(), 1);
+    let files = world.agent("listFiles", json!({})).await;
+    assert_eq!(files, json!(["hello.txt", "primes.txt", "twins.txt"]));
 }
 
 async fn a_long_history_opens_at_its_end_and_settings_reach_the_model(backend: Backend) {

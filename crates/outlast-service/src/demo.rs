@@ -20,8 +20,9 @@ const HELP: &str = "I understand a few requests, and call the real tools for the
 - **Weather** in Berlin and Tokyo
 - **Sleep** 30 seconds and, during that, **cancel**
 - Run a **program**
+- **Write** a file, once I have approved that
 - Ask for my **approval**
-- Split the work between **sub-agents**
+- Split the work between four **sub-agents**
 - **Remember** that I like tea
 - **Remind** me every hour";
 
@@ -30,10 +31,22 @@ const PROGRAM: &str = r#"async (tools) => {
   for (let n = 2; primes.length < 100; n++) {
     if (primes.every((prime) => n % prime)) primes.push(n);
   }
-  await tools.writeFile({ path: "primes.txt", content: primes.join("\n") });
-  await tools.listFiles({ path: "." });
+  const twins = primes.filter((prime) => primes.includes(prime + 2));
+  await Promise.all([
+    tools.writeFile({ path: "primes.txt", content: primes.join("\n") }),
+    tools.writeFile({ path: "twins.txt", content: twins.join("\n") }),
+    tools.sleep({ durationSeconds: 1 }),
+  ]);
   return `The 100th prime is ${primes.at(-1)}. All 100 are in primes.txt.`;
 }"#;
+
+const ASK_TO_WRITE: &str = "May I write “Hello from Outlast.” to hello.txt?";
+const SUB_AGENTS: [(&str, &str); 4] = [
+    ("Programmer", "Run a program"),
+    ("Archivist", "Remember that there are four of us"),
+    ("Napper", "Sleep 5 seconds"),
+    ("Sleeper", "Sleep 15 seconds"),
+];
 
 const TIME_PER_WORD: Duration = Duration::from_millis(15);
 
@@ -54,9 +67,8 @@ impl Model for Demo {
             .next()
             .unwrap_or_default();
 
-        let calls = Vec::from_iter(
-            unseen.iter().filter_map(from_person).flat_map(|text| calls_for(text, turn)),
-        );
+        let asked = unseen.iter().filter_map(from_person).flat_map(|text| calls_for(text, turn));
+        let calls = Vec::from_iter(asked.chain(approved_write(unseen, turn)));
         if !calls.is_empty() && !request.tools.is_empty() {
             return Ok(Reply::calls(calls));
         }
@@ -85,12 +97,20 @@ fn from_person(message: &Message) -> Option<&str> {
     }
 }
 
+fn call(name: &str, arguments: Value) -> ToolCall {
+    ToolCall { id: String::new(), name: name.into(), arguments: arguments.to_string() }
+}
+
+fn approved_write(unseen: &[Message], turn: &[Message]) -> Option<ToolCall> {
+    let asking =
+        turn.iter().flat_map(Message::calls).rfind(|it| it.arguments.contains(ASK_TO_WRITE))?;
+    let answer =
+        unseen.iter().find(|it| it.text().contains(&format!("Operation {} ", asking.id)))?;
+    let file = json!({ "path": "hello.txt", "content": "Hello from Outlast.\n" });
+    report(answer)?.starts_with("It was approved").then(|| call("writeFile", file))
+}
+
 fn calls_for(text: &str, turn: &[Message]) -> Vec<ToolCall> {
-    let call = |name: &str, arguments: Value| ToolCall {
-        id: String::new(),
-        name: name.into(),
-        arguments: arguments.to_string(),
-    };
     let words = Vec::from_iter(
         text.split(|c: char| c.is_whitespace() || "?!.;".contains(c))
             .filter(|word| !word.is_empty()),
@@ -125,12 +145,15 @@ fn calls_for(text: &str, turn: &[Message]) -> Vec<ToolCall> {
     if after(&["program"]).is_some() {
         calls.push(call("executeProgram", json!({ "source": PROGRAM })));
     }
-    if after(&["approval"]).is_some() {
+    if after(&["write"]).is_some_and(|rest| rest.iter().any(|word| is(word, &["file"])))
+        && calls.is_empty()
+    {
+        calls.push(call("humanApproval", json!({ "question": ASK_TO_WRITE })));
+    } else if after(&["approval"]).is_some() {
         calls.push(call("humanApproval", json!({ "question": "May I go on?" })));
     }
     if after(&["sub-agent", "sub-agents"]).is_some() {
-        let tasks = [("Sleeper", "Sleep 5 seconds"), ("Programmer", "Run a program")];
-        calls.extend(tasks.map(|(name, task)| {
+        calls.extend(SUB_AGENTS.map(|(name, task)| {
             call("createSubAgent", json!({ "name": name, "initialMessage": task }))
         }));
     }

@@ -10,9 +10,9 @@ import { attempt } from "./widgets.js";
 /** Each works with a real model, and is worded so that the demo model understands it too. */
 const SUGGESTIONS = [
   ["restart", "Sleep 30 seconds", "Then kill the service and start it again. The turn carries on."],
-  ["code", "Run a program that saves the first 100 primes to a file", "It calls tools. The file shows under Files."],
-  ["shield", "Ask for my approval before you go on", "It can wait for weeks, with no process running."],
-  ["agent", "Split some work between two sub-agents", "They work at once, and show in the list."],
+  ["code", "Run a program that saves the first 100 primes to a file", "It calls tools at once. The file shows under Files."],
+  ["shield", "Write a file, but ask for my approval first", "It can wait for weeks, with no process running."],
+  ["agent", "Split some work between four sub-agents", "They work at once, and show in the list."],
   ["sun", "What is the weather in Berlin and Tokyo?", "Two calls at once. See them under Timeline."],
   ["memory", "Remember that I prefer short answers", "It is kept under Memory."],
 ];
