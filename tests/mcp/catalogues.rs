@@ -111,7 +111,7 @@ async fn schemas_are_repaired_or_cost_one_tool() {
             expected["type"] = "object".into();
             expected.as_object_mut().unwrap().entry("properties").or_insert(json!({}));
             let spec = seen.iter().find(|it| it.name == format!("mcp__crm__{name}")).unwrap();
-            assert_eq!(spec.parameters, expected, "{name}");
+            assert_eq!(json!(spec.parameters), expected, "{name}");
         }
     })
     .await;

@@ -222,3 +222,16 @@ async fn signatures_go_back_only_to_the_model_that_made_them() {
     );
     assert_eq!(sent_to("another").await, [Value::Null, Value::Null, Value::Null]);
 }
+
+#[tokio::test]
+async fn a_providers_own_option_is_sent_in_every_format() {
+    for wire in crate::support::wire::Wire::ALL {
+        let mut bench = Bench::on(wire);
+        bench.options.provider.insert("seed".into(), 7.into());
+        let check = |request: outside::Request| {
+            assert_contains(&request.body, r#""seed":7"#);
+            request.refuse(401, "That is all");
+        };
+        bench.ask(check).await.unwrap_err();
+    }
+}

@@ -22,6 +22,7 @@ use crate::support::{
 
 on_both_engines!(
     a_fallback_hops_inside_a_tool_loop_and_repeats_nothing,
+    a_fallbacks_objection_costs_the_first_model_nothing,
     attachments_are_stored_once_and_reach_every_provider,
     a_gateway_forwards_requests_and_is_cancelled_with_the_run,
 );
@@ -118,6 +119,35 @@ async fn a_fallback_hops_inside_a_tool_loop_and_repeats_nothing(backend: Backend
         request.refuse(401, words);
     }
     assert_eq!(world.sees("failed").await["text"].as_str().unwrap().lines().count(), 3);
+}
+
+async fn a_fallbacks_objection_costs_the_first_model_nothing(backend: Backend) {
+    let fallback = |serve: &mut _| set(serve, "AGENT_FALLBACK_MODELS", "openai-compatible:spare");
+    let world = World::start_with(backend, &example("own_tools"), fallback).await;
+    let refuse = async |model: &str, status, words| {
+        let request = world.model.next().await;
+        assert_eq!(request.body["model"], model);
+        assert_contains(&request.body, "image_url");
+        request.refuse(status, words);
+    };
+    let picture = [Attachment::new("a.png", PNG)];
+    world.agent("ask", json!({ "message": "Look", "attachments": picture })).await;
+    refuse("scripted", 429, "Slow down").await;
+    refuse("spare", 400, "No images here").await;
+    world.nth_answer(0).await;
+
+    world.ask("Again").await;
+    refuse("scripted", 400, "Your credit balance is too low").await;
+    refuse("spare", 401, "Wrong key").await;
+    world.nth_answer(1).await;
+
+    world.ask("Once more").await;
+    for _ in 0..2 {
+        refuse("scripted", 503, "Overloaded").await;
+    }
+    let request = world.model.next().await;
+    assert_eq!(request.body["model"], "spare");
+    assert_contains(&request.body, "image_url");
 }
 
 /// A request without the cache points, which move with its end.

@@ -11,7 +11,6 @@ use std::sync::Arc;
 use outlast::model::{
     Draft, IntoModel, Message, Model, ModelError, Options, Reply, Request, ToolSpec,
 };
-use serde_json::json;
 
 use crate::support::{
     in_time,
@@ -57,7 +56,7 @@ impl Bench {
         let tools = [ToolSpec {
             name: "pay".into(),
             description: "Pays.".into(),
-            parameters: json!({ "type": "object" }),
+            parameters: serde_json::from_str(r#"{"type":"object"}"#).unwrap(),
         }];
         let mut request = Request::new(messages, &self.options);
         request.tools = &tools;

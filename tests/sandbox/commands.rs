@@ -76,6 +76,9 @@ async fn output_is_bounded_and_keeps_both_ends(backend: Backend) {
     let reference = preview["ref"].clone();
     let middle = json!({ "ref": reference, "offset": 749_800 });
     assert_contains(agent.call(("readToolResult", middle)).await, "[19000211 bytes were left out]");
+    let mut capture = outlast::sandbox::Capture::default();
+    capture.push("€".repeat(400_000).as_bytes());
+    assert!(!capture.to_string().contains('\u{fffd}'));
     assert_eq!(agent.sh(r"printf 'a\377b'").await, "a\u{fffd}b");
 
     let too_long = ("executeCommand", json!({ "command": "true", "timeoutSeconds": 3601 }));

@@ -17,7 +17,9 @@ async fn a_conversation_stays_inside_its_agents_window(backend: Backend) {
 async fn small<'a>(world: &'a World, id: &str) -> Agent<'a> {
     let mut profile = grants(json!({ "builtin": only(&["executeProgram"]) }));
     profile["contextWindow"] = 8_000.into();
-    Agent::with_profile(world, id, profile).await
+    let agent = Agent::with_profile(world, id, profile).await;
+    agent.call("initialize", json!({ "name": "Kim" })).await;
+    agent
 }
 
 async fn a_large_result_is_previewed(agent: Agent<'_>) {
@@ -43,7 +45,8 @@ async fn a_long_turn_is_summarised_and_keeps_its_request(agent: Agent<'_>) {
     summary.say("<Nothing> so far.");
     let request = agent.world.model.next().await;
     assert_contains(texts(&request)[1], r"\u003cNothing\u003e so far.");
-    assert_eq!(texts(&request)[2], "Find the part");
+    assert_contains(texts(&request)[2], r#"Your name is "Kim"."#);
+    assert_eq!(texts(&request)[3], "Find the part");
     assert_contains(json!(agent.history().await), "Shortened the conversation");
 
     // A failed summary loses nothing.

@@ -89,6 +89,10 @@ impl Guardrails {
         cx: TurnContext,
         Plan { text, calls, .. }: Plan,
     ) -> Result<Verdict<String>> {
+        // A block inside a program cannot end the turn there and then.
+        if self.rules.iter().any(|rule| blocks_by(&rule.id, &cx) >= 2) {
+            return Ok(Verdict::Replace(REFUSAL.into()));
+        }
         let checked = Vec::from_iter(calls.iter().filter(|call| call.name != "executeProgram"));
         if checked.is_empty() && text.trim().is_empty() {
             return Ok(Verdict::Allow);
@@ -202,23 +206,32 @@ impl Guardrails {
 }
 
 impl Objection {
-    fn heading(&self) -> String {
-        format!("The guardrail `{}` has blocked it.", self.guardrail)
-    }
-
     fn in_words(&self) -> String {
-        format!("{} {} Do not try it in another form.", self.heading(), self.reason.trim())
+        format!(
+            "{} {} Do not try it in another form.",
+            heading(&self.guardrail),
+            self.reason.trim()
+        )
     }
 
-    /// The second block by one guardrail ends the turn. The first has left a note, or a program's error.
+    /// The second block by one guardrail ends the turn.
     fn verdict<T>(&self, cx: &TurnContext, refusal: T) -> Verdict<T> {
-        let mut notes =
-            cx.since_request().iter().skip(1).filter(|it| !matches!(it, Message::Assistant(_)));
-        match notes.any(|note| note.text().contains(&self.heading())) {
-            true => Verdict::Replace(refusal),
-            false => Verdict::Reject(self.in_words()),
+        match blocks_by(&self.guardrail, cx) {
+            0 => Verdict::Reject(self.in_words()),
+            _ => Verdict::Replace(refusal),
         }
     }
+}
+
+fn heading(guardrail: &str) -> String {
+    format!("The guardrail `{guardrail}` has blocked it.")
+}
+
+/// Each has left a note, or a program's error.
+fn blocks_by(guardrail: &str, cx: &TurnContext) -> usize {
+    let notes = cx.since_request().iter().skip(1).filter(|it| !matches!(it, Message::Assistant(_)));
+    let heading = heading(guardrail);
+    notes.filter(|note| note.text().contains(&heading)).count()
 }
 
 fn unchecked(error: &Error, proposal: &Value) -> Objection {
@@ -246,7 +259,14 @@ fn conversation(messages: &[Message]) -> Value {
             Message::Assistant(_) => "agent",
             Message::Tool { .. } => "tool",
         };
-        let calls = message.calls().iter().map(|call| format!("{} {:.longest$}", call.name, call.arguments));
-        json!({ "role": role, "text": format!("{:.longest$}", message.text()), "calls": Value::from_iter(calls) })
+        let calls = message.calls().iter().map(|call| format!("{} {}", call.name, cut(&call.arguments, longest)));
+        json!({ "role": role, "text": cut(message.text(), longest), "calls": Value::from_iter(calls) })
     }))
+}
+
+fn cut(text: &str, chars: usize) -> String {
+    match text.char_indices().nth(chars) {
+        Some((end, _)) => format!("{} [the rest is left out]", &text[..end]),
+        None => text.to_owned(),
+    }
 }

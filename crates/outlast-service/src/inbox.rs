@@ -21,8 +21,10 @@ use crate::{
 pub const INBOX: Handler<(), Vec<Item>> =
     Handler::new("Agents", "approvals").never_park().keep_for(Duration::ZERO);
 /// Decides one, whoever owns it.
-pub const DECIDE: Handler<Decide, Decided> =
-    Handler::new("Agents", "resolveApproval").never_park().keep_for(Duration::from_hours(1));
+pub const DECIDE: Handler<Decide, Decided> = Handler::new("Agents", "resolveApproval")
+    .never_park()
+    .keep_for(Duration::from_hours(1))
+    .forget_journal();
 /// Is sent each approval of a task, once, when it can be decided. The Telegram bot binds it.
 pub const OPENED: Handler<Item, ()> = Handler::new("Inbox", "opened").private();
 

@@ -1,7 +1,7 @@
 //! Choosing the models, and how they are asked.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
@@ -63,12 +63,7 @@ impl Models {
 
     pub fn for_turn(&self, config: &Config) -> Result<AgentBuilder> {
         let (settings, name) = (&self.settings, config.model.as_deref().unwrap_or(&self.default));
-        let mut agent = self.on(name)?;
-        for other in
-            settings.fallback.iter().flatten().map(|it| it.trim()).filter(|other| *other != name)
-        {
-            agent = agent.fallback(self.get(other)?);
-        }
+        let mut agent = self.with_fallbacks(name)?;
         if let Some(compactor) = named(&settings.compactor_model) {
             agent = agent.compaction_model(self.get(compactor)?);
         }
@@ -89,9 +84,21 @@ impl Models {
     /// is never the judge of the service's own.
     pub fn for_policy(&self, config: &Config) -> Result<AgentBuilder> {
         let has_none_of_its_own = self.settings.guardrails.as_ref().is_none_or(Vec::is_empty);
-        self.on(named(&self.settings.guardrail_model)
-            .or(config.model.as_deref().filter(|_| has_none_of_its_own))
-            .unwrap_or(&self.default))
+        let chosen = config.model.as_deref().filter(|_| has_none_of_its_own);
+        match named(&self.settings.guardrail_model) {
+            Some(judge) => self.on(judge),
+            None => self.with_fallbacks(chosen.unwrap_or(&self.default)),
+        }
+    }
+
+    fn with_fallbacks(&self, name: &str) -> Result<AgentBuilder> {
+        let (mut agent, mut seen) = (self.on(name)?, BTreeSet::from([name]));
+        for other in self.settings.fallback.iter().flatten().map(|it| it.trim()) {
+            if seen.insert(other) {
+                agent = agent.fallback(self.get(other)?);
+            }
+        }
+        Ok(agent)
     }
 
     fn on(&self, name: &str) -> Result<AgentBuilder> {

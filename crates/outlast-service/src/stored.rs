@@ -23,7 +23,7 @@ pub(crate) fn find<T: DeserializeOwned>(
             None => Ok(None),
             Some(Stored { format: FORMAT, value }) => Ok(Some(serde_json::from_str(value.get())?)),
             Some(Stored { format, .. }) => Err(Error::internal(format!(
-                "this agent is stored in format {format}, which needs a newer Outlast"
+                "this is stored in format {format}, which needs a newer Outlast"
             ))),
         }
     }

@@ -12,7 +12,7 @@ use std::{
 };
 
 use futures::{FutureExt, channel::oneshot, select_biased};
-use outlast_engine::{Context, Error, Result};
+use outlast_engine::{Context, Error, InvocationId, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -48,6 +48,14 @@ pub struct Approval {
     /// When it expires, in milliseconds since 1970.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<u64>,
+}
+
+impl Approval {
+    /// One of your own, to list beside those of agents. It has no calls, and does not expire.
+    pub fn new(id: impl Into<String>, asker: &InvocationId, question: impl Into<String>) -> Self {
+        let (id, turn_id, question) = (id.into(), TurnId(asker.to_string()), question.into());
+        Self { id, turn_id, question, calls: Vec::new(), guardrail_id: None, expires_at: None }
+    }
 }
 
 /// A call that a session's client runs waits as an approval does, under an id that starts with this.

@@ -2,7 +2,8 @@
 
 use std::{sync::Arc, time::SystemTime};
 
-use outlast_engine::{Client, Clock, Context, Retry, SideStore, Stop};
+use futures::FutureExt;
+use outlast_engine::{Client, Clock, Context, Retry, SideStore, Stop, Transient};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -121,22 +122,52 @@ impl Models {
         current: &mut &'a Arc<dyn Model>,
     ) -> Result<Reply, ModelError> {
         let mut failures = Vec::new();
-        for model in &self.models {
+        for (position, model) in self.models.iter().enumerate() {
             *current = model;
-            match RETRY.run(|| self.attempt(&**model, request)).await {
-                Ok(reply) => return Ok(reply),
-                Err(error) => failures.push((model.name(), error)),
+            let error =
+                match self.persist(&**model, request, position + 1 < self.models.len()).await {
+                    Ok(reply) => return Ok(reply),
+                    Err(error) => error,
+                };
+            // The conversation is shortened for the model that it belongs with.
+            let is_final = (position == 0 && error.is_overflow())
+                || (error.is_refusal && !self.agent.0.falls_back_on_refusal);
+            failures.push((model.name(), error));
+            if is_final {
+                break;
             }
         }
         let told = Vec::from_iter(
             failures.iter().map(|(name, error)| format!("The model {name} failed: {error}")),
         );
-        // What is wrong with the request matters more than that some model is down.
+        // What a model objects to is cut from the conversation for good. That is not done for a
+        // stand-in, while a model before it is only down for now.
+        let down = failures.iter().position(|(_, error)| error.retry_after().is_some());
+        failures.truncate(down.map_or(usize::MAX, |position| position + 1));
         let (_, most_telling) = failures
             .into_iter()
             .min_by_key(|(_, error)| error.cause)
             .expect("an agent has a model");
         Err(most_telling.reworded(told.join("\n")))
+    }
+
+    /// Makes attempts on one model, and fewer if it `has_fallback`.
+    async fn persist(
+        &self,
+        model: &dyn Model,
+        request: Request<'_>,
+        has_fallback: bool,
+    ) -> Result<Reply, ModelError> {
+        let mut attempts = 0;
+        let attempt = || {
+            attempts += 1;
+            let made = attempts;
+            self.attempt(model, request).map(move |reply| match reply {
+                Err(error) if !has_fallback || made < error.attempts_before_fallback => Err(error),
+                last => Ok(last),
+            })
+        };
+        RETRY.run(attempt).await?
     }
 
     async fn attempt(&self, model: &dyn Model, request: Request<'_>) -> Result<Reply, ModelError> {

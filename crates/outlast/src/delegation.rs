@@ -16,10 +16,10 @@ use crate::{
 };
 
 #[derive(Deserialize, JsonSchema)]
-struct Task {
+pub(crate) struct Task {
     /// What to do, with all that is needed for it. The agent sees nothing of this conversation.
     #[schemars(length(min = 1))]
-    task: String,
+    pub task: String,
 }
 
 impl Tool {

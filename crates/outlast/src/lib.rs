@@ -59,6 +59,8 @@ mod run;
 pub mod sandbox;
 mod schema;
 pub mod search;
+#[cfg(any(feature = "mcp", feature = "sandbox"))]
+mod secrets;
 pub mod session;
 pub mod skills;
 mod sources;

@@ -31,7 +31,7 @@ pub(crate) enum Finish {
 impl AgentBuilder {
     /// Makes the answer a `T`, for [`Outcome::into_value`](crate::Outcome::into_value). The model is
     /// given its schema, and an answer that does not fit is sent back, at the cost of a step.
-    pub fn output<T: JsonSchema + DeserializeOwned>(mut self) -> Self {
+    pub fn output<T: JsonSchema + DeserializeOwned + 'static>(mut self) -> Self {
         self.definition.expected.schema = Some(Schema::of::<T>());
         self
     }

@@ -1,11 +1,19 @@
 //! JSON Schemas: made from Rust types, and used to check what a model writes.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    any::TypeId,
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+};
 
 use jsonschema::Validator;
+use parking_lot::Mutex;
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::{
+    Value, json,
+    value::{RawValue, to_raw_value},
+};
 
 use crate::tool::{clip, parse};
 
@@ -15,12 +23,19 @@ const MAX_COMPLAINT_CHARS: usize = 500;
 #[derive(Clone)]
 pub(crate) struct Schema {
     pub json: Arc<Value>,
+    written: Arc<OnceLock<Arc<RawValue>>>,
     parses: fn(&str) -> Result<(), String>,
     validator: Arc<OnceLock<Result<Validator, String>>>,
 }
 
 impl Schema {
-    pub fn of<T: JsonSchema + DeserializeOwned>() -> Self {
+    /// Agents and tools may be made for each turn, so each type's schema is worked out only once.
+    pub fn of<T: JsonSchema + DeserializeOwned + 'static>() -> Self {
+        static KNOWN: Mutex<BTreeMap<TypeId, Schema>> = Mutex::new(BTreeMap::new());
+        KNOWN.lock().entry(TypeId::of::<T>()).or_insert_with(Self::generate::<T>).clone()
+    }
+
+    fn generate<T: JsonSchema + DeserializeOwned>() -> Self {
         // Many servers cannot follow references, or refuse an object that lists no properties.
         let settings = SchemaSettings::default().with(|settings| {
             settings.inline_subschemas = true;
@@ -36,7 +51,13 @@ impl Schema {
     }
 
     pub fn new(json: Value) -> Self {
-        Self { json: Arc::new(json), parses: |_| Ok(()), validator: Arc::default() }
+        let (written, validator) = Default::default();
+        Self { json: Arc::new(json), written, parses: |_| Ok(()), validator }
+    }
+
+    /// As it goes into each request.
+    pub fn written(&self) -> Arc<RawValue> {
+        self.written.get_or_init(|| to_raw_value(&self.json).expect("it is JSON").into()).clone()
     }
 
     /// Another schema for the same type.

@@ -57,7 +57,7 @@ impl Database {
         // Apple's fsync stops at the drive's cache unless `fullfsync` is on. Elsewhere that does nothing.
         connection.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
-             PRAGMA secure_delete = ON",
+             PRAGMA secure_delete = FAST",
         )?;
         connection.set_prepared_statement_cache_capacity(64);
         Migrations::from_slice(MIGRATIONS).to_latest(&mut connection)?;

@@ -124,8 +124,8 @@ impl Transaction<'_> {
         caller: Option<Number>,
     ) -> Result<crate::Result<(Record, Acceptance)>> {
         let address = &request.address;
-        let spec = match self.services.handler(&address.service, &address.handler) {
-            Ok(handler) => handler.spec,
+        let (spec, handler) = match self.services.handler(&address.service, &address.handler) {
+            Ok(handler) => (handler.spec, handler.clone()),
             Err(error) => return Ok(Err(error)),
         };
         if address.key.is_some() == (spec.kind.service() == ServiceKind::Service) {
@@ -161,7 +161,7 @@ impl Transaction<'_> {
         )?;
         self.append_input(id.number, &request.input)?;
         if record.status == Status::Running {
-            self.start_attempt(&record)?;
+            self.start_first_attempt(&record, handler, request.input.clone());
         }
         Ok(Ok((record, Acceptance::Accepted)))
     }

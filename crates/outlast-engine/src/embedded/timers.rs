@@ -9,9 +9,6 @@ use crate::{
     journal::{Handle, Millis},
 };
 
-/// Leaves room for other work when very many are due at once.
-const MAX_PER_COMMIT: u32 = 256;
-
 #[derive(Clone, Copy)]
 pub(super) enum Job {
     /// End a sleep.
@@ -59,10 +56,10 @@ impl Transaction<'_> {
         if self.memory.next_timer.is_none_or(|next| next > self.now) {
             return Ok(());
         }
-        let sql = "SELECT due, invocation, handle FROM timers WHERE due <= ? ORDER BY due LIMIT ?";
-        for timer in
-            self.all(sql, (self.now, MAX_PER_COMMIT), |row| <(Millis, Number, i64)>::try_from(row))?
-        {
+        // The limit leaves room for other work. As a parameter, it would be compiled anew each time.
+        let sql =
+            "SELECT due, invocation, handle FROM timers WHERE due <= ? ORDER BY due LIMIT 256";
+        for timer in self.all(sql, [self.now], |row| <(Millis, Number, i64)>::try_from(row))? {
             self.execute(
                 "DELETE FROM timers WHERE due = ? AND invocation = ? AND handle = ?",
                 timer,

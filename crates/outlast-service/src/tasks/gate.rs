@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures::{FutureExt, future::try_join_all, select_biased};
 use outlast::{
-    App, Context, Handler, InvocationId, KeyedHandler, Result,
+    App, Approval, Context, Handler, InvocationId, KeyedHandler, Result,
     session::{Resolution, ResolveApproval, text},
 };
 use serde::{Deserialize, Serialize};
@@ -211,12 +211,8 @@ async fn wait(ctx: Context, _: Shared, request: Request) -> Result<Verdict> {
     let now = ctx.now().await?;
     let deadline = within.map(|time| now + time);
     let expiry = deadline.map(|deadline| ctx.sleep_until(deadline));
-    let approval = serde_json::from_value(json!({
-        "approvalId": ctx.key(),
-        "turnId": invocation,
-        "question": format!("{question}\n\n{draft}"),
-        "expiresAt": deadline.map(millis),
-    }))?;
+    let mut approval = Approval::new(ctx.key(), &invocation, format!("{question}\n\n{draft}"));
+    approval.expires_at = deadline.map(millis);
     let item = Item { approval, agent_id: None, task: Some(task.clone()) };
     let pending = Pending { item: item.clone(), awakeable_id: address.awakeable.clone() };
     ctx.call(OPEN.key(ALL), &(pending, invocation)).await?;

@@ -77,8 +77,3 @@ pub(crate) fn changed(ctx: &Context, before: &Status, after: &Status) {
 const fn forgotten<I, O, K>(handler: Handler<I, O, K>) -> Handler<I, O, K> {
     handler.never_park().keep_for(Duration::ZERO)
 }
-
-fn warn(what: impl std::fmt::Display) {
-    use std::io::Write;
-    let _ = writeln!(std::io::stderr(), "WARN Telegram: {what}");
-}

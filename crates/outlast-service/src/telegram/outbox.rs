@@ -6,7 +6,7 @@ use outlast::{App, Context, Handler, KeyedHandler, Result, Transient};
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
-use super::{Telegram, bot::Refusal, forgotten, warn};
+use super::{Telegram, bot::Refusal, forgotten};
 
 /// By chat.
 pub(super) const SEND: KeyedHandler<Letter, ()> =
@@ -79,7 +79,7 @@ async fn attempt(ctx: &Context, telegram: &Telegram, message: &Value) -> Result<
     let sending = async move {
         let refusal = telegram.bot()?.call::<IgnoredAny>("sendMessage", &message).await.err();
         if let Some(Refusal { error, retry_after: None }) = &refusal {
-            warn(format_args!("chat {}: {error}", message["chat_id"]));
+            tracing::warn!("Telegram: chat {}: {error}", message["chat_id"]);
         }
         Ok(refusal)
     };

@@ -18,7 +18,6 @@ use super::{
     chat::RECEIVE,
     lease::Lease,
     update::{self, Incoming},
-    warn,
 };
 use crate::Settings;
 
@@ -60,7 +59,7 @@ async fn read(bot: &Bot, client: &Client) {
             continue;
         };
         if last_error.as_ref() != Some(&error) {
-            warn(format_args!("{error}; trying again until it works"));
+            tracing::warn!("Telegram: {error}; trying again until it works");
         }
         tokio::time::sleep(retry_after.unwrap_or(pause)).await;
         (pause, last_error) = (LONGEST_PAUSE.min(pause * 2), Some(error));
@@ -83,7 +82,7 @@ async fn read_once(bot: &Bot, client: &Client, offset: &mut Option<i64>) -> Resu
                 sent.map_err(|error| Refusal { error, retry_after: None })?;
             }
             Ok(None) => {}
-            Err(_) => warn(format_args!("update {id} cannot be read, and is left out")),
+            Err(_) => tracing::warn!("Telegram: update {id} cannot be read, and is left out"),
         }
         *offset = Some(id.saturating_add(1));
     }

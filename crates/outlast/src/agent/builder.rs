@@ -62,6 +62,23 @@ impl AgentBuilder {
         self
     }
 
+    /// Asks the fallbacks even when a provider has refused the content. By default the turn fails.
+    pub fn fall_back_on_refusal(mut self) -> Self {
+        self.definition.falls_back_on_refusal = true;
+        self
+    }
+
+    /// Adds a field of the provider's own to the top of each request, such as `temperature`. Every
+    /// model of the agent is sent it.
+    pub fn provider_option(
+        mut self,
+        name: impl Into<String>,
+        value: impl Into<serde_json::Value>,
+    ) -> Self {
+        self.definition.options.provider.insert(name.into(), value.into());
+        self
+    }
+
     /// How hard the model thinks. By default the provider decides.
     pub fn effort(mut self, effort: Effort) -> Self {
         self.definition.options.effort = Some(effort);
@@ -112,7 +129,7 @@ impl AgentBuilder {
         run: impl Fn(ToolContext, A) -> F + Send + Sync + 'static,
     ) -> Self
     where
-        A: DeserializeOwned + JsonSchema,
+        A: DeserializeOwned + JsonSchema + 'static,
         O: Serialize,
         F: Future<Output = Result<O, ToolError>> + Send + 'static,
     {

@@ -56,6 +56,7 @@ pub(crate) struct Definition {
     pub compaction_model: Option<Arc<dyn Model>>,
     pub summary_model: Option<Arc<dyn Model>>,
     pub never_sums_up: bool,
+    pub falls_back_on_refusal: bool,
     pub skills: Shelf,
     pub program_tool: Option<Arc<Tool>>,
     pub is_in_code_mode: bool,

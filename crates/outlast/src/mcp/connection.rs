@@ -28,10 +28,11 @@ use super::{
     Protocol, ToolInfo,
     failure::{Failure, Kind},
     http,
-    secrets::{Resolved, Secrets},
+    secrets::Resolved,
     server::Place,
     stdio,
 };
+use crate::secrets::Secrets;
 
 /// In a call's `_meta`. Over HTTP it is the header `Idempotency-Key` too.
 pub(super) const IDEMPOTENCY_KEY: &str = "outlast/idempotencyKey";

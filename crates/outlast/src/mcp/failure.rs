@@ -11,7 +11,7 @@ use rmcp::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::secrets::Secrets;
+use crate::secrets::Secrets;
 use crate::{ToolError, model::asked_wait, tool::clip};
 
 const MAX_SAID_CHARS: usize = 1_000;

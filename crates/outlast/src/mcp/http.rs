@@ -26,8 +26,9 @@ use rmcp::{
 
 use super::{
     connection::IDEMPOTENCY_KEY,
-    secrets::{Resolved, Secrets, has_references},
+    secrets::{Resolved, has_references},
 };
+use crate::secrets::Secrets;
 
 const OUR_OWN_HEADERS: [&str; 6] = [
     "accept",

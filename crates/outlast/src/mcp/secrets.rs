@@ -1,17 +1,16 @@
 //! References to variables, and keeping their values out of what is recorded.
 
-use std::{cmp::Reverse, path::Path, sync::Arc};
+use std::path::Path;
 
 use outlast_engine::variable;
-use serde_json::Value;
 
 use super::{
     Server,
     failure::{Failure, Kind},
     server::{Place, Program},
 };
+use crate::secrets::Secrets;
 
-const REDACTED: &str = "[redacted]";
 const SECRET_WORDS: [&str; 7] = ["AUTH", "COOKIE", "CREDENTIAL", "KEY", "PASS", "SECRET", "TOKEN"];
 /// Shorter values, such as `true`, are all over innocent text.
 const SHORTEST_SECRET: usize = 6;
@@ -176,41 +175,4 @@ fn expand(
         rest = after;
     }
     Ok(expanded + rest)
-}
-
-/// Values that a server has been given, and may say back.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Secrets(Arc<[String]>);
-
-impl Secrets {
-    fn new(secrets: Vec<String>) -> Self {
-        // Text often holds JSON, in which a secret is escaped.
-        let escaped = |secret: &String| {
-            let json = Value::from(&**secret).to_string();
-            json[1..json.len() - 1].to_owned()
-        };
-        let mut forms = Vec::from_iter(secrets.iter().flat_map(|it| [escaped(it), it.clone()]));
-        // One may hold another.
-        forms.sort_by_key(|form| (Reverse(form.len()), form.clone()));
-        forms.dedup();
-        Self(forms.into())
-    }
-
-    pub fn redact(&self, text: &str) -> String {
-        self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, REDACTED))
-    }
-
-    pub fn redact_json(&self, json: Value) -> Value {
-        match json {
-            _ if self.0.is_empty() => json,
-            Value::String(text) => self.redact(&text).into(),
-            Value::Number(number) if self.0.contains(&number.to_string()) => REDACTED.into(),
-            Value::Array(items) => items.into_iter().map(|it| self.redact_json(it)).collect(),
-            Value::Object(fields) => {
-                let redact = |(name, it): (String, _)| (self.redact(&name), self.redact_json(it));
-                fields.into_iter().map(redact).collect()
-            }
-            other => other,
-        }
-    }
 }

@@ -27,6 +27,12 @@ pub struct ModelError {
     message: String,
     retry_after: Option<Duration>,
     pub(crate) cause: Cause,
+    /// How many attempts it is worth when there is another model to ask.
+    #[serde(skip)]
+    pub(crate) attempts_before_fallback: u32,
+    /// The provider will not deal with what the conversation is about.
+    #[serde(skip)]
+    pub(crate) is_refusal: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -42,12 +48,19 @@ pub(crate) enum Cause {
 impl ModelError {
     /// A failure that may pass, such as a lost connection. The call is tried again.
     pub fn transient(message: impl Into<String>) -> Self {
-        Self { retry_after: Some(Duration::ZERO), ..Self::permanent(message) }
+        let retry_after = Some(Duration::ZERO);
+        Self { retry_after, attempts_before_fallback: 2, ..Self::permanent(message) }
     }
 
     /// A failure that will not, such as a wrong key. The next model is tried, or the turn fails.
     pub fn permanent(message: impl Into<String>) -> Self {
-        Self { message: message.into(), retry_after: None, cause: Cause::Other }
+        Self {
+            message: message.into(),
+            retry_after: None,
+            cause: Cause::Other,
+            attempts_before_fallback: 1,
+            is_refusal: false,
+        }
     }
 
     /// The request does not fit the model's window. It is sent once more, shorter.
@@ -58,6 +71,11 @@ impl ModelError {
     /// The provider objects to the request. Later ones leave out the files and signatures in it.
     pub fn rejected(message: impl Into<String>) -> Self {
         Self { cause: Cause::Rejected, ..Self::permanent(message) }
+    }
+
+    /// The provider refuses the content. No fallback is asked, unless the agent allows that.
+    pub fn refused(message: impl Into<String>) -> Self {
+        Self { is_refusal: true, ..Self::rejected(message) }
     }
 
     /// Asks for at least this long before any next attempt, up to a minute.
@@ -98,11 +116,13 @@ impl ModelError {
             .or(code.filter(|code| (400..600).contains(code)))
             .unwrap_or_else(implied)
         {
-            _ if says(&["insufficient_quota"]) => Self::permanent(message),
-            408 | 409 | 429 => Self::transient(message),
+            _ if says(&["insufficient_quota", "credit balance"]) => Self::permanent(message),
+            429 => Self { attempts_before_fallback: 1, ..Self::transient(message) },
+            408 | 409 => Self::transient(message),
             status if status == 413 || says(OVERFLOW) => Self::overflow(message),
             400 | 415 | 422 => Self::rejected(message),
             404 | 500 if says(&["image input"]) => Self::rejected(message),
+            500 | 502 => Self { attempts_before_fallback: 3, ..Self::transient(message) },
             500.. => Self::transient(message),
             _ => Self::permanent(message),
         }

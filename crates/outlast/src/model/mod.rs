@@ -140,6 +140,9 @@ pub struct Options {
     pub output_schema: Option<Arc<serde_json::Value>>,
     /// See [`patience`](Self::patience).
     pub timeout: Option<Duration>,
+    /// Fields of the provider's own, for the top of the request.
+    #[serde(skip_serializing_if = "serde_json::Map::is_empty")]
+    pub provider: serde_json::Map<String, serde_json::Value>,
 }
 
 impl Options {
@@ -270,14 +273,14 @@ pub struct ToolSpec {
     pub name: String,
     /// What it does, and when to use it.
     pub description: String,
-    /// The JSON Schema of its arguments.
-    pub parameters: serde_json::Value,
+    /// The JSON Schema of its arguments, written out already, since every request has it.
+    pub parameters: Arc<serde_json::value::RawValue>,
 }
 
 impl ToolSpec {
     pub(crate) fn tokens(&self) -> u64 {
         estimate_tokens(&self.description)
-            + estimate_tokens(&self.parameters.to_string())
+            + estimate_tokens(self.parameters.get())
             + 2 * FRAMING_TOKENS
     }
 }

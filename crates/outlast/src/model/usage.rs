@@ -40,7 +40,7 @@ impl Usage {
             let tools = request
                 .tools
                 .iter()
-                .map(|tool| tool.description.len() + tool.parameters.to_string().len());
+                .map(|tool| tool.description.len() + tool.parameters.get().len());
             let input = request.instructions.len()
                 + request.messages.iter().map(Message::text_len).chain(tools).sum::<usize>();
             let [input, output] =

@@ -33,7 +33,7 @@ pub use self::{
     outcome::{Answer, Failure, FailureKind},
     settings::{AgentType, Settings},
 };
-use crate::{Agent, CallContext, Ending, Tool, ToolError, tool::take_claim};
+use crate::{Agent, CallContext, Ending, Tool, ToolError, delegation::Task, tool::take_claim};
 
 /// The longest prompt that a program can be given. Linux allows an argument 128 KiB.
 pub const MAX_PROMPT_BYTES: usize = 130_000;
@@ -234,11 +234,4 @@ impl Tool {
             }
         })
     }
-}
-
-#[derive(serde::Deserialize, schemars::JsonSchema)]
-struct Task {
-    /// What to do, with all that is needed for it. The agent sees nothing of this conversation.
-    #[schemars(length(min = 1))]
-    task: String,
 }

@@ -1,7 +1,6 @@
 //! Running a program once, inside a step: where, with which variables, and for how long.
 
 use std::{
-    cmp::Reverse,
     env,
     ffi::OsString,
     fs,
@@ -13,6 +12,7 @@ use outlast_engine::variable;
 
 use super::{Failure, FailureKind};
 use crate::sandbox::Printed;
+use crate::secrets::Secrets;
 
 /// Besides `PATH`, what programs need in order to find their own settings.
 const INHERITED: [&str; 5] = ["HOME", "LOGNAME", "TMPDIR", "TZ", "USER"];
@@ -32,7 +32,7 @@ pub(super) struct Launch {
     scratch: PathBuf,
     directory: PathBuf,
     variables: Vec<(String, OsString)>,
-    secrets: Vec<String>,
+    secrets: Secrets,
     timeout: Duration,
 }
 
@@ -57,7 +57,7 @@ impl Surroundings {
             variables.push((name.clone(), value.into()));
         }
         // One may hold another.
-        secrets.sort_by_key(|secret| Reverse(secret.len()));
+        let secrets = Secrets::new(secrets);
 
         let scratch = absolute(&env::temp_dir())?.join(format!("outlast-{}", crate::nonce()));
         let directory = match &self.directory {
@@ -97,12 +97,8 @@ impl Launch {
             .map_err(|_| Failure::timed_out(program, self.timeout))?
             .map_err(|error| not_started(format!("cannot run `{program}`: {error}")))?;
         let [stdout, stderr] =
-            [printed.stdout, printed.stderr].map(|it| self.redact(it.to_string()));
+            [printed.stdout, printed.stderr].map(|it| self.secrets.redact(&it.to_string()));
         Ok(Exited { name: program.into(), status, stdout, stderr })
-    }
-
-    fn redact(&self, text: String) -> String {
-        self.secrets.iter().fold(text, |text, secret| text.replace(secret, "[redacted]"))
     }
 }
 

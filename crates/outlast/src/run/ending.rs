@@ -114,8 +114,9 @@ impl<H: Host> Turn<H> {
         if self.seat.above.is_some() {
             return outcome;
         }
-        let has_claims = self.progress.has_called_tools()
-            && self.roles.iter().any(|role| role.may_leave_claims());
+        let mut called = self.progress.called.iter();
+        let has_claims =
+            called.any(|(tool, _)| self.roles.iter().any(|role| role.may_leave_claims(tool)));
         if has_claims || (self.progress.has_blobs && self.seat.blobs == outcome.turn_id.as_str()) {
             self.ctx.clear_side_store_after(KEEP_CLAIMS, outcome.turn_id.as_str());
         }

@@ -55,6 +55,7 @@ impl<H: Host> Turn<H> {
                 marker => self.record(marker),
             }
         }
+        self.unscreened.records.shrink_to_fit();
         if self.halt.is_some() {
             self.abandon_screening();
         } else if !self.unscreened.is_pending()

@@ -174,20 +174,21 @@ impl<H: Host> Turn<H> {
     /// Runs the turn that is open in the log. Returns `None` if it is time to roll over.
     pub async fn run(&mut self) -> Option<Ending> {
         let _alarm = self.set_alarm();
-        self.equip().await;
-        self.follow_handoffs().await;
+        // Whatever is not waiting for the model is boxed, so that a turn which is takes little memory.
+        Box::pin(self.equip()).await;
+        Box::pin(self.follow_handoffs()).await;
         self.load_found_tools().await;
         self.resume_holds();
         self.resume_calls();
         let ending = loop {
             if self.progress.batch.is_some() {
-                self.run_batch().await;
+                Box::pin(self.run_batch()).await;
             } else if let Phase::Ending(ending) = &self.progress.phase {
                 break ending.clone();
             } else if let Some((reply, at)) = self.progress.proposal.clone() {
-                self.consider(reply, at, None).await;
+                Box::pin(self.consider(reply, at, None)).await;
             } else if let Some(halt) = self.halt.clone() {
-                break self.wind_down(halt).await;
+                break Box::pin(self.wind_down(halt)).await;
             } else if self.unscreened.is_pending() || self.waits_for_tasks_to_give_back() {
                 self.wait().await;
             } else if self.has_tools_to_load() {
@@ -212,7 +213,7 @@ impl<H: Host> Turn<H> {
                 self.log(Record::Spent(spent));
             }
         }
-        Some(self.release(ending).await)
+        Some(Box::pin(self.release(ending)).await)
     }
 
     fn set_alarm(&self) -> Option<Task<()>> {
@@ -264,7 +265,7 @@ impl<H: Host> Turn<H> {
                     Err(error) => self.halt(Halt::Failed(error)),
                 }
             }
-            Next::Told(event) => self.handle(event).await,
+            Next::Told(event) => Box::pin(self.handle(event)).await,
         }
         None
     }

@@ -345,10 +345,6 @@ impl Progress {
         calls.filter(|(_, result)| result.is_none()).map(|(call, _)| call.clone())
     }
 
-    pub(super) fn has_called_tools(&self) -> bool {
-        self.calls_made > 0
-    }
-
     /// What to say when the model cannot sum up.
     pub(super) fn plain_summary(&self) -> String {
         let Self { calls_made, calls_succeeded, calls_unknown, .. } = self;

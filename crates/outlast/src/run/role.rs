@@ -35,6 +35,7 @@ use crate::{
 
 const SOURCE_GRACE: Duration = Duration::from_secs(1);
 const SEARCH: &str = "searchTools";
+const WITHDRAWN: &str = "What earlier notes said of your tools and your set-up no longer holds.";
 
 #[derive(Clone)]
 pub(crate) struct Role {
@@ -135,9 +136,9 @@ impl Role {
         self.settings.tokens + self.found.iter().map(ToolSpec::tokens).sum::<u64>()
     }
 
-    /// Whether a call might leave a claim in the side store.
-    pub fn may_leave_claims(&self) -> bool {
-        self.settings.traits.values().any(|it| matches!(it.kind, Kind::AtMostOnce | Kind::Durable))
+    /// Whether a call of this tool might leave a claim in the side store.
+    pub fn may_leave_claims(&self, tool: &str) -> bool {
+        self.traits(tool).is_none_or(|it| matches!(it.kind, Kind::AtMostOnce | Kind::Durable))
     }
 
     fn add(&mut self, tool: Arc<Tool>) {
@@ -298,8 +299,9 @@ impl<H: Host> Turn<H> {
             }
         }
         self.replace_role(role);
-        let text = notes.join("\n");
-        if !text.is_empty() && !self.view.has_briefing(&text) {
+        let earlier = self.view.briefing();
+        let text = if notes.is_empty() { WITHDRAWN.into() } else { notes.join("\n") };
+        if earlier.unwrap_or(WITHDRAWN) != text {
             self.record(Record::Briefed { text });
         }
     }

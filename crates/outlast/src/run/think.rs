@@ -31,7 +31,7 @@ impl<H: Host> Turn<H> {
             return;
         }
         let reserved = self.seat.meter.reserve_step();
-        let Some((messages, instructions)) = self.prepare().await else { return };
+        let Some((messages, instructions)) = Box::pin(self.prepare()).await else { return };
         let extra_tokens = instructions.as_deref().map_or(0, estimate_tokens);
         if extra_tokens > self.extra_tokens {
             self.extra_tokens = extra_tokens;
@@ -51,7 +51,9 @@ impl<H: Host> Turn<H> {
         };
         self.finish_screening().await;
         match asked {
-            Ok(Asked { reply: Ok(reply), at }) => self.consider(reply, at, Some(reserved)).await,
+            Ok(Asked { reply: Ok(reply), at }) => {
+                Box::pin(self.consider(reply, at, Some(reserved))).await
+            }
             _ if self.is_outdated() => {}
             Ok(Asked { reply: Err(error), .. }) => self.take_refusal(&error),
             Err(error) => self.halt(Halt::Failed(error)),
@@ -92,7 +94,7 @@ impl<H: Host> Turn<H> {
         } else {
             |turn: &Self| turn.halt.is_some()
         };
-        match self.attend_until(is_moot, compacting).await {
+        match Box::pin(self.attend_until(is_moot, compacting)).await {
             Some(Ok(records)) => records.into_iter().for_each(|record| self.record(record)),
             Some(Err(error)) => self.halt(Halt::Failed(error)),
             None => {}

@@ -21,6 +21,10 @@ use crate::{
 /// Ids are kept for this many calls that the model no longer sees.
 const MAX_PAST_IDS: usize = 4_096;
 
+const SUM_UP: &str = "Stop now, and call no tool. Tell the user briefly what was done, what was not, \
+    and which calls have an unknown outcome.";
+const NO_MORE: &str = "That covers nothing else, now or later.";
+
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct View {
     /// Shared with the model call. That is over before more is added, so nothing is copied.
@@ -70,8 +74,8 @@ impl View {
         self.calls
     }
 
-    pub fn has_briefing(&self, text: &str) -> bool {
-        self.briefing.as_deref() == Some(text)
+    pub fn briefing(&self) -> Option<&str> {
+        self.briefing.as_deref()
     }
 
     pub fn apply(&mut self, record: &Record) {
@@ -82,18 +86,21 @@ impl View {
             }
             Record::Began { .. } => self.forget_past_ids(),
             Record::Briefed { text } => {
-self.briefing = Some(text.clone());
-// The user has the last word.
-let first_request = self.held.iter().position(|(_, is_request)| *is_request);
-self.held.insert(first_request.unwrap_or(self.held.len()), (note(text), false));
+                self.briefing = Some(text.clone());
+                // The user has the last word.
+                let first_request = self.held.iter().position(|(_, is_request)| *is_request);
+                self.held.insert(first_request.unwrap_or(self.held.len()), (note(text), false));
             }
             Record::Message(input) => {
-                self.held.push((Message::User { text: labelled(input), files: input.files.clone() }, true));
+                let message = Message::User { text: labelled(input), files: input.files.clone() };
+                self.held.push((message, true));
             }
             Record::Thinking => self.show_held(),
             Record::Replied(replied) => self.apply_reply(replied),
             Record::Corrected { why } => self.note(why),
-            Record::Overflowed if self.is_mostly_the_request() => self.edit(self.requests[0], |it| clip_message(it, 0)),
+            Record::Overflowed if self.is_mostly_the_request() => {
+                self.edit(self.requests[0], |it| clip_message(it, 0))
+            }
             Record::Rejected => self.leave_out_suspects(),
             Record::Compacted(compaction) => self.compact(compaction),
             Record::Returned { position, result } => {
@@ -106,29 +113,43 @@ self.held.insert(first_request.unwrap_or(self.held.len()), (note(text), false));
                     self.push(Message::Tool { call_id, content });
                 }
             }
-            Record::OperationFinished { call, result, .. } => self.note(&operation_result(call, result)),
+            Record::OperationFinished { call, result, .. } => {
+                self.note(&operation_result(call, result))
+            }
             Record::NestedFinished { call, .. } | Record::UnknownBelow { call, .. } => {
                 self.held.extend(unfinished(call).map(|it| (note(&it), false)));
             }
-            Record::SummingUp { why } => self.note(&format!(
-                "{why}\nStop now, and call no tool. Tell the user briefly what was done, what was not, and \
-                 which calls have an unknown outcome."
-            )),
-            Record::ApprovalClosed { question, guardrail_id: Some(_), decision, withdrawn: false, .. } => {
-let (asked, verdict) = (crate::fenced(&json!(question).to_string()), decision.in_words());
-self.note(&format!("A person was asked: {asked}\n{verdict} That covers nothing else, now or later."));
-}
-Record::Ended { ending, .. } => self.end_turn(ending),
-            Record::Refused { .. } | Record::At(_) | Record::Proposed { .. } | Record::Event(_) | Record::Granted { .. } | Record::Settled { .. }
+            Record::SummingUp { why } => self.note(&format!("{why}\n{SUM_UP}")),
+            Record::ApprovalClosed {
+                question,
+                guardrail_id: Some(_),
+                decision,
+                withdrawn: false,
+                ..
+            } => {
+                let asked = crate::fenced(&json!(question).to_string());
+                self.note(&format!(
+                    "A person was asked: {asked}\n{} {NO_MORE}",
+                    decision.in_words()
+                ));
+            }
+            Record::Ended { ending, .. } => self.end_turn(ending),
+            Record::Refused { .. }
+            | Record::At(_)
+            | Record::Proposed { .. }
+            | Record::Event(_)
+            | Record::Granted { .. }
+            | Record::Settled { .. }
             | Record::Dispatched { .. }
             | Record::Steered { .. }
             | Record::Overflowed
             | Record::SummaryFailed { .. }
             | Record::Started { .. }
             | Record::NestedStarted { .. }
-                        | Record::ApprovalOpened { .. }
+            | Record::ApprovalOpened { .. }
             | Record::ApprovalClosed { .. }
-            | Record::Spent(_) | Record::Found { .. }
+            | Record::Spent(_)
+            | Record::Found { .. }
             | Record::HandedOff { .. }
             | Record::Concluded(_)
             | Record::Continued { .. } => {}
@@ -210,10 +231,21 @@ Record::Ended { ending, .. } => self.end_turn(ending),
         let messages = Arc::make_mut(&mut self.messages);
         self.requests = compaction.apply(messages, &self.requests, self.summary.as_deref());
         self.summary = compaction.summary.clone().or(self.summary.take());
-        (self.compactions, self.briefing) = (self.compactions + 1, None);
+        self.compactions += 1;
+        self.brief_again();
         self.edit(0, |_| {});
         // Most of what the guess missed was in the messages that have gone.
         self.uncounted = self.uncounted.saturating_mul(self.tokens.min(before)) / before;
+    }
+
+    /// After a compaction. Between turns that is left to the next one.
+    fn brief_again(&mut self) {
+        self.briefing.take_if(|_| self.requests.is_empty());
+        let Some(briefing) = self.briefing.as_deref().map(note) else { return };
+        if !self.messages.iter().any(|message| message.text() == briefing.text()) {
+            Arc::make_mut(&mut self.messages).insert(self.requests[0], briefing);
+            self.requests.iter_mut().for_each(|position| *position += 1);
+        }
     }
 
     /// Whether it is what the user has just sent that does not fit. Losing the history would not help.

@@ -4,6 +4,7 @@ use std::{collections::VecDeque, fmt};
 
 /// How much is kept of each end of a stream. With the note between them, it is under a million bytes.
 const KEPT_BYTES: usize = 499_900;
+const HALF: char = char::REPLACEMENT_CHARACTER;
 
 /// What a command has printed so far.
 #[derive(Default)]
@@ -35,11 +36,14 @@ impl Capture {
 
 impl fmt::Display for Capture {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let gap = match self.left_out {
-            0 => String::new(),
-            bytes => format!("\n[{bytes} bytes were left out]\n"),
-        };
         let (older, newer) = self.end.as_slices();
-        f.write_str(&String::from_utf8_lossy(&[&self.start, gap.as_bytes(), older, newer].concat()))
+        if self.left_out == 0 {
+            return f.write_str(&String::from_utf8_lossy(&[&self.start, older, newer].concat()));
+        }
+        // The gap may fall inside a character, at either edge.
+        let end = [older, newer].concat();
+        let (start, end) = (String::from_utf8_lossy(&self.start), String::from_utf8_lossy(&end));
+        let (start, end) = (start.trim_end_matches(HALF), end.trim_start_matches(HALF));
+        write!(f, "{start}\n[{} bytes were left out]\n{end}", self.left_out)
     }
 }

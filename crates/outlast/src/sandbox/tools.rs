@@ -1,10 +1,6 @@
 //! The five tools, the same for every provider.
 
-use std::{
-    future::ready,
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::{future::ready, sync::Arc, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{
@@ -15,7 +11,7 @@ use serde::{
 use super::{
     Command, MAX_COMMAND_TIMEOUT, Printed, lifecycle::Home, provider::relative, visit::Visit,
 };
-use crate::{Tool, ToolContext, ToolError, Verdict, counted, schema::Schema};
+use crate::{Tool, ToolContext, ToolError, Verdict, counted};
 
 const MAX_READ_CHARS: usize = 1_000_000;
 const MAX_EDIT_BYTES: usize = 8 << 20;
@@ -45,7 +41,7 @@ pub(super) fn all(visit: &Arc<Visit>) -> [Tool; 5] {
          the shell exits. There may be no network. A command that runs out of time exits with {TIMED_OUT}."
     );
     let screening = visit.clone();
-    let mut tools = [
+    [
         tool(visit, listing, list).safe_to_repeat().label("Listing files"),
         tool(visit, reading, read).safe_to_repeat().label("Reading a file"),
         // Not safe to repeat: a second write would undo whatever had changed the file since the first.
@@ -55,12 +51,7 @@ pub(super) fn all(visit: &Arc<Visit>) -> [Tool; 5] {
             .before(move |cx, _: IgnoredAny| screening.clone().screen_command(cx))
             .timeout(MAX_COMMAND_TIMEOUT + RESUME_WITHIN)
             .label("Running a command"),
-    ];
-    // The tools are made for each turn. Their schemas need compiling only once.
-    static SCHEMAS: OnceLock<[Schema; 5]> = OnceLock::new();
-    let schemas = SCHEMAS.get_or_init(|| tools.each_ref().map(|tool| tool.schema.clone()));
-    tools.iter_mut().zip(schemas).for_each(|(tool, schema)| tool.schema = schema.clone());
-    tools
+    ]
 }
 
 fn tool<A, O, F>(
@@ -69,7 +60,7 @@ fn tool<A, O, F>(
     work: impl Fn(Arc<Visit>, ToolContext, A) -> F + Send + Sync + 'static,
 ) -> Tool
 where
-    A: DeserializeOwned + JsonSchema,
+    A: DeserializeOwned + JsonSchema + 'static,
     O: Serialize,
     F: Future<Output = Result<O, ToolError>> + Send + 'static,
 {

@@ -66,6 +66,9 @@ struct Notifications {
     format: Format,
     snapshot: Snapshot,
     watchers: Vec<Watcher>,
+    /// Someone has watched, and has not been seen to give up. Between two watches they are not listed.
+    #[serde(default)]
+    is_followed: bool,
 }
 
 async fn load(ctx: &Context) -> Result<Notifications> {
@@ -110,14 +113,16 @@ pub(super) async fn subscribe(ctx: Context, watcher: Watcher) -> Result<Snapshot
             ));
         }
         state.watchers.push(watcher);
-        ctx.set(STATE, &state);
     }
+    state.is_followed = true;
+    ctx.set(STATE, &state);
     Ok(state.snapshot)
 }
 
 pub(super) async fn unsubscribe(ctx: Context, invocation: InvocationId) -> Result<Snapshot> {
     let mut state = load(&ctx).await?;
     state.watchers.retain(|watcher| watcher.invocation != invocation);
+    state.is_followed = !state.watchers.is_empty();
     ctx.set(STATE, &state);
     Ok(state.snapshot)
 }
@@ -140,4 +145,10 @@ pub async fn publish(ctx: &Context, topic: Topic) -> Result<()> {
         ctx.send_signal(&watcher.invocation, CHANGED, &state.snapshot);
     }
     Ok(())
+}
+
+/// The read starts at once.
+pub(super) fn is_followed(ctx: &Context) -> impl Future<Output = Result<bool>> + use<> {
+    let state = ctx.shielded().get::<Notifications>(STATE);
+    async move { Ok(state.await?.is_some_and(|it| it.is_followed)) }
 }

@@ -26,6 +26,8 @@ use crate::{
 const ROLL_OVER_AFTER_COMMANDS: usize = 1_000;
 /// Appends this close together are announced as one.
 const ANNOUNCE_AFTER: Duration = Duration::from_millis(20);
+/// If nobody follows the agent as a turn begins, a quick turn is announced only at its end.
+const FIRST_ANNOUNCE_UNFOLLOWED_AFTER: Duration = Duration::from_millis(250);
 
 /// Less mail than this is acknowledged with the next call that is made anyway.
 const ACKNOWLEDGE_PAST_BYTES: usize = 64 << 10;
@@ -87,6 +89,7 @@ pub(super) async fn do_turn(
         wakes: 0,
         loaded_at: ctx.journal_len(),
         announcing: None,
+        announce_after: FIRST_ANNOUNCE_UNFOLLOWED_AFTER,
         handed_over: recalled.progress.last_message,
         acknowledge_after: None,
         closed: Vec::new(),
@@ -183,6 +186,7 @@ struct InSession {
     /// The length of the journal once the log was loaded. Rolling over cannot get below that.
     loaded_at: usize,
     announcing: Option<Task<()>>,
+    announce_after: Duration,
     /// The number of the last message that the turn has been given, logged or not.
     handed_over: u64,
     /// The controller counts a lot of mail against its limit, until it hears that this message is logged.
@@ -192,7 +196,10 @@ struct InSession {
 }
 
 impl InSession {
-    fn unpack(&mut self, Envelope { mail, decisions, interrupt }: Envelope) -> Mail {
+    fn unpack(&mut self, Envelope { mail, decisions, interrupt, is_followed }: Envelope) -> Mail {
+        if is_followed {
+            self.announce_after = ANNOUNCE_AFTER;
+        }
         let before = self.handed_over;
         self.handed_over = mail.iter().map(Parcel::last_number).fold(before, u64::max);
         let is_much = mail.iter().map(Parcel::bytes).sum::<usize>() > ACKNOWLEDGE_PAST_BYTES;
@@ -203,8 +210,8 @@ impl InSession {
 
     fn announce_soon(&mut self) {
         if self.announcing.as_mut().is_none_or(|task| task.now_or_never().is_some()) {
-            let (ctx, publish, pause) =
-                (self.ctx.clone(), self.session.publish, self.ctx.sleep(ANNOUNCE_AFTER));
+            let pause = self.ctx.sleep(std::mem::replace(&mut self.announce_after, ANNOUNCE_AFTER));
+            let (ctx, publish) = (self.ctx.clone(), self.session.publish);
             self.announcing = Some(self.ctx.spawn(
                 pause.map(move |_| drop(ctx.send(publish.key(ctx.key()), &Topic::History))),
             ));

@@ -84,7 +84,7 @@ impl Tool {
         run: impl Fn(CallContext, A) -> F + Send + Sync + 'static,
     ) -> Self
     where
-        A: DeserializeOwned + JsonSchema,
+        A: DeserializeOwned + JsonSchema + 'static,
         O: Serialize,
         F: Future<Output = Result<O, ToolError>> + Send + 'static,
     {

@@ -189,7 +189,7 @@ impl Tool {
         run: impl Fn(ToolContext, A) -> F + Send + Sync + 'static,
     ) -> Self
     where
-        A: DeserializeOwned + JsonSchema,
+        A: DeserializeOwned + JsonSchema + 'static,
         O: Serialize,
         F: Future<Output = Result<O, ToolError>> + Send + 'static,
     {
@@ -220,7 +220,7 @@ impl Tool {
         run: impl Fn(CallContext, A) -> F + Send + Sync + 'static,
     ) -> Self
     where
-        A: DeserializeOwned + JsonSchema,
+        A: DeserializeOwned + JsonSchema + 'static,
         O: Serialize,
         F: Future<Output = Result<O, ToolError>> + Send + 'static,
     {
@@ -365,7 +365,7 @@ impl Tool {
 
     pub(crate) fn spec(&self) -> ToolSpec {
         let (name, description) = (self.name.clone(), self.description.clone());
-        ToolSpec { name, description, parameters: Value::clone(&self.schema.json) }
+        ToolSpec { name, description, parameters: self.schema.written() }
     }
 
     /// Whether its definition is usable. The error names it.
@@ -396,7 +396,7 @@ impl Tool {
 
 fn typed<C, A, O, F>(run: impl Fn(C, A) -> F + Send + Sync + 'static) -> (Schema, Code<C>)
 where
-    A: DeserializeOwned + JsonSchema,
+    A: DeserializeOwned + JsonSchema + 'static,
     O: Serialize,
     F: Future<Output = Result<O, ToolError>> + Send + 'static,
 {

@@ -35,7 +35,7 @@ impl Tool {
         call: impl Fn(&CallContext, A, Budget) -> (Target<I, TaskReport>, I) + Send + Sync + 'static,
     ) -> Self
     where
-        A: DeserializeOwned + JsonSchema,
+        A: DeserializeOwned + JsonSchema + 'static,
         I: Serialize + 'static,
     {
         let call = move |cx: &CallContext, arguments: &str| {

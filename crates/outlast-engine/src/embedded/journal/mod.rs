@@ -27,7 +27,7 @@ use crate::{
 
 /// How long an attempt with nothing to do stays in memory. One with a longer journal stays
 /// longer, since it costs more to replay.
-const IDLE: Duration = Duration::from_millis(50);
+const IDLE: Duration = Duration::from_millis(250);
 const IDLE_PER_ENTRY: Duration = Duration::from_millis(1);
 
 /// Signals are not commands, so waiting for a new one does not renumber those.

@@ -48,6 +48,11 @@ pub struct Start {
 }
 
 impl Start {
+    fn new(record: &Record, handler: Arc<Bound>, input: Bytes) -> Self {
+        let (commands, completions) = Default::default();
+        Self { id: record.id, handler, key: record.key().to_owned(), input, commands, completions }
+    }
+
     pub fn invocation(&self) -> Invocation {
         Invocation {
             id: self.id.public(),
@@ -97,6 +102,11 @@ impl Transaction<'_> {
         Ok(count.unwrap_or(0) as usize)
     }
 
+    /// For an invocation that has just been accepted, whose journal has nothing but its input.
+    pub fn start_first_attempt(&mut self, record: &Record, handler: Arc<Bound>, input: Bytes) {
+        self.then(Action::Start(Box::new(Start::new(record, handler, input))));
+    }
+
     /// Loads the journal of a running invocation, for an attempt that starts after the commit.
     pub fn start_attempt(&mut self, record: &Record) -> Result<()> {
         let handler = match self.services.handler(&record.address.service, &record.address.handler)
@@ -106,14 +116,7 @@ impl Transaction<'_> {
                 return self.park(record, &Error::context(missing, "this program cannot run it"));
             }
         };
-        let mut start = Start {
-            id: record.id,
-            handler,
-            key: record.key().to_owned(),
-            input: Bytes::new(),
-            commands: VecDeque::new(),
-            completions: VecDeque::new(),
-        };
+        let mut start = Start::new(record, handler, Bytes::new());
         let sql = "SELECT kind, handle, name, code, value FROM journal WHERE invocation = ? ORDER BY position";
         self.all(sql, [record.id.number], |row| {
             let mut complete = |source| {

@@ -150,7 +150,8 @@ impl ChatModel {
             options.max_output_tokens.map(|tokens| ("max_tokens", json!(tokens))),
             is_claude.then(|| ("cache_control", json!({ "type": "ephemeral" }))),
         ];
-        fields.into_iter().flatten().map(|(name, value)| (name.to_owned(), value)).collect()
+        let ours = fields.into_iter().flatten().map(|(name, value)| (name.to_owned(), value));
+        ours.chain(options.provider.clone()).collect()
     }
 
     fn assistant<'a>(&self, reply: &'a Reply) -> Said<'a> {

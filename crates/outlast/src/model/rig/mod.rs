@@ -201,7 +201,7 @@ fn failure(error: ProviderError) -> ModelError {
     }
     match (error.provider_response(), &error) {
         (Some(response), _) if response.refusal => {
-            ModelError::rejected(format!("the provider refused: {}", response.body))
+            ModelError::refused(format!("the provider refused: {}", response.body))
         }
         (Some(response), _) => {
             let status =

@@ -24,7 +24,7 @@ impl RigModel {
             built.tools.push(ToolDefinition::new(
                 history::tool_name(&tool.name)?,
                 &tool.description,
-                tool.parameters.clone(),
+                json!(tool.parameters),
             ));
         }
         let most =
@@ -50,6 +50,9 @@ impl RigModel {
             ),
             _ => None,
         };
+        for (name, value) in &options.provider {
+            built.additional_params.get_or_insert_default()[name] = value.clone();
+        }
         Ok(built)
     }
 

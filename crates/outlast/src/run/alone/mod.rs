@@ -169,7 +169,7 @@ impl<'a> Run<'a> {
     }
 
     /// The answer as a `T`, which the model is held to. See [`AgentBuilder::output`].
-    pub async fn value<T: JsonSchema + DeserializeOwned>(self) -> Result<T> {
+    pub async fn value<T: JsonSchema + DeserializeOwned + 'static>(self) -> Result<T> {
         self.with(AgentBuilder::output::<T>).await?.into_value()
     }
 
@@ -189,7 +189,7 @@ impl<'a> Run<'a> {
         let is_sub_agent = above.is_some();
         let role = Role::record(&ctx, &agent).await?;
         let id = above.as_ref().map_or(&role.settings.fresh_id, |above| &above.cx.turn_id).clone();
-        let (recalled, kept_blobs) = keeping.load(&ctx, &role.settings.fresh_id).await?;
+        let (recalled, kept_blobs) = Box::pin(keeping.load(&ctx, &role.settings.fresh_id)).await?;
         let inherited = || above.as_ref().map(|above| above.cx.seat.blobs.clone());
         let blobs = kept_blobs.or_else(inherited).unwrap_or_else(|| id.to_string());
         let files = store_attachments(&ctx, blobs.clone(), ask.attachments).await?;
@@ -209,10 +209,11 @@ impl<'a> Run<'a> {
         turn.begin(id);
         turn.open(Mail { messages: vec![Record::Message(Box::new(input))], ..Mail::default() });
         let ending = turn.run().await.expect("this host never asks to roll over");
-        let outcome = turn.end(ending).await;
+        let outcome = Box::pin(turn.end(ending)).await;
 
         let (host, recalled) = turn.into_parts();
-        keeping.save(&ctx, Conversation::of(host.records, Some(blobs)), &recalled).await?;
+        Box::pin(keeping.save(&ctx, Conversation::of(host.records, Some(blobs)), &recalled))
+            .await?;
         match &outcome.ending {
             // Its parent would otherwise take it that nothing was done.
             Ending::Failed { error, code }

@@ -12,7 +12,7 @@ use crate::{
     Decision, Ending, Outcome, TurnId,
     log::Input,
     session::{
-        ClientTool, Delivery, Kept,
+        ClientTool, Delivery, Kept, notifications,
         turn::{Launch, Reason},
     },
 };
@@ -38,6 +38,7 @@ pub(crate) struct Envelope {
     pub(in crate::session) mail: Vec<Parcel>,
     pub decisions: Vec<(String, Decision)>,
     pub interrupt: Option<String>,
+    pub is_followed: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -72,7 +73,9 @@ pub(crate) async fn collect(
     ctx: Context,
     collect: Collect,
 ) -> Result<Option<Envelope>> {
+    let is_followed = notifications::is_followed(&ctx);
     let collecting = session.control(&ctx, async |it| {
+        let is_followed = is_followed.await?;
         Ok(it.heard_from(&collect.invocation, collect.logged).map(|turn| {
             turn.wake = Some(collect.wake);
             turn.decisions.retain(|(id, _)| !collect.closed.contains(id));
@@ -80,6 +83,7 @@ pub(crate) async fn collect(
                 mail: turn.mail.clone(),
                 decisions: turn.decisions.clone(),
                 interrupt: turn.interrupt.clone(),
+                is_followed,
             }
         }))
     });
