@@ -79,7 +79,7 @@ enter_edited_copy() {
   local copy=$OUTLAST_TEST_TOOLS/edited/source text
   rm -rf "$copy"
   mkdir -p "$copy"
-  cp -R Cargo.toml Cargo.lock README.md crates examples tests "$copy"
+  cp -R Cargo.toml Cargo.lock README.md clippy.toml crates examples tests "$copy"
   cd "$copy" || exit
   while [ $# -gt 0 ]; do
     text=$(<"$1")

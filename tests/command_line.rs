@@ -1,4 +1,9 @@
-//! The `outlast` command: starting up, and talking to what it serves.
+//! The `outlast` command: starting up, talking to what it serves, and writing a new project.
+
+/// The new project's own test runs here too. `scripts/check-install` builds it as a project.
+#[expect(dead_code, reason = "nothing here calls its `main`")]
+#[path = "../crates/outlast-cli/templates/main.rs"]
+mod template;
 
 use std::{fs, path::Path, process::Command};
 
@@ -196,4 +201,102 @@ async fn a_backup_of_a_running_service_carries_its_turns_on() {
     world.interrupt("Enough").await;
     world.model.next().await.say("Stopped.");
     world.sees("interrupted: Stopped.").await;
+}
+
+/// Whether `outlast new` succeeded, and all that it printed.
+fn new(program: &Path, directory: &Path, arguments: &[&str]) -> (bool, String) {
+    let output = clean(program, directory).arg("new").args(arguments).output().unwrap();
+    (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+}
+
+/// Where the project takes the library from, which must be the same for its tests.
+fn library_of(project: &Path) -> toml::Value {
+    let manifest: toml::Table =
+        fs::read_to_string(project.join("Cargo.toml")).unwrap().parse().unwrap();
+    let mut for_tests = manifest["dev-dependencies"]["outlast"].clone();
+    let features = for_tests.as_table_mut().unwrap().remove("features");
+    assert_eq!(features, Some(vec!["testing"].into()));
+    assert_eq!(for_tests, manifest["dependencies"]["outlast"]);
+    for_tests
+}
+
+#[test]
+fn a_new_project_depends_on_the_checkout_and_replaces_nothing() {
+    let directory = tempfile::tempdir().unwrap();
+    let (project, new) =
+        (directory.path().join("my-agent"), || new(&outlast(), directory.path(), &["my-agent"]));
+    assert_contains(new().1, "cd my-agent && cargo test");
+
+    let library = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("outlast");
+    assert_eq!(library_of(&project)["path"].as_str(), library.canonicalize().unwrap().to_str());
+    let read = |file| fs::read_to_string(project.join(file)).unwrap();
+    assert_contains(read("Cargo.toml"), r#"name = "my-agent""#);
+    assert_eq!(read("src/main.rs"), include_str!("../crates/outlast-cli/templates/main.rs"));
+    assert_eq!(read("clippy.toml"), include_str!("../clippy.toml"));
+
+    fs::write(project.join("src/main.rs"), "mine").unwrap();
+    assert_eq!(new(), (false, "error: `my-agent` exists already; choose another name\n".into()));
+    assert_eq!(read("src/main.rs"), "mine");
+}
+
+#[test]
+fn a_new_project_takes_the_library_from_where_cargo_took_the_command() {
+    let root = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let installed = root.path().join("bin/outlast");
+    fs::create_dir(root.path().join("bin")).unwrap();
+    fs::hard_link(outlast(), &installed).unwrap();
+
+    let version = env!("CARGO_PKG_VERSION");
+    let library = |name, source: &str| {
+        let list = format!(
+            "[v1]\n'other 1.0.0 (git+https://git.example/other#0)' = ['other']\n\
+             'outlast-cli {version} ({source})' = ['outlast']"
+        );
+        fs::write(root.path().join(".crates.toml"), list).unwrap();
+        assert!(new(&installed, root.path(), &[name]).0);
+        json!(library_of(&root.path().join(name)))
+    };
+    assert_eq!(
+        library("a", "git+https://ada:secret@git.example/outlast?branch=next#0a1b"),
+        json!({ "git": "https://git.example/outlast", "rev": "0a1b" })
+    );
+    assert_eq!(
+        library("b", "git+ssh://git@git.example/outlast#0a1b"),
+        json!({ "git": "ssh://git@git.example/outlast", "rev": "0a1b" })
+    );
+    assert_eq!(
+        library("c", "registry+https://github.com/rust-lang/crates.io-index"),
+        json!({ "version": version })
+    );
+}
+
+#[test]
+fn a_new_project_can_be_given_a_checkout_with_any_name() {
+    let directory = tempfile::tempdir().unwrap();
+    let checkout = r#"Ada's "{name}" \ é"#;
+    let library = directory.path().canonicalize().unwrap().join(checkout).join("crates/outlast");
+    fs::create_dir_all(&library).unwrap();
+    let new = || new(&outlast(), directory.path(), &["a", "--checkout", checkout]);
+    assert_contains(new().1, "is not a checkout of Outlast");
+
+    fs::write(library.join("Cargo.toml"), "").unwrap();
+    assert!(new().0);
+    assert_eq!(library_of(&directory.path().join("a"))["path"].as_str(), library.to_str());
+}
+
+#[test]
+fn a_bad_name_for_a_project_is_explained_and_writes_nothing() {
+    let directory = tempfile::tempdir().unwrap();
+    let refuses = |name: &str, why| {
+        let (succeeded, complaint) = new(&outlast(), directory.path(), &[name]);
+        assert!(!succeeded);
+        assert_contains(complaint, why);
+    };
+    for name in ["", "1st", "my agent", "a/b", ".", "a\"b", "café"] {
+        refuses(name, "start with a letter, and use only");
+    }
+    refuses(&"a".repeat(65), "at most 64");
+    refuses("outlast", "has that name");
+    refuses("build", "has that name");
+    assert_eq!(fs::read_dir(directory.path()).unwrap().count(), 0);
 }

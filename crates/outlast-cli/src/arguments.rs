@@ -6,7 +6,7 @@ use clap::{Args, Parser, Subcommand};
 use outlast::Result;
 use outlast_service::Settings;
 
-use crate::{erase, exit::Exit, export, fork, import};
+use crate::{erase, exit::Exit, export, fork, import, new};
 
 /// AI agents that survive crashes, deploys and week-long waits.
 #[derive(Parser)]
@@ -79,6 +79,8 @@ pub(crate) enum Command {
         /// A new directory, which `serve --data` can then use
         to: PathBuf,
     },
+    /// Write a small Rust project: an agent, a tool and a test
+    New(new::Arguments),
 }
 
 #[derive(Args)]

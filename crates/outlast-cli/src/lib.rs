@@ -17,6 +17,7 @@ mod fork;
 mod history;
 mod import;
 mod invocations;
+mod new;
 mod serve;
 mod show;
 mod task;
@@ -91,6 +92,7 @@ fn run(arguments: Arguments, own_tools: Vec<Tool>) -> Result<ExitCode> {
             Command::Invocations { action } => {
                 invocations::run(&settings.client()?, action).await?
             }
+            Command::New(new) => new::run(new)?,
             Command::Backup { to } => Embedded::new(settings.data()).backup(&to)?,
         }
         Ok(ExitCode::SUCCESS)
