@@ -136,7 +136,7 @@ export class Conversation extends Store {
         if (event.entry.role !== "event") refreshAgents();
         break;
       case "delta":
-        this.set({ draft: withDelta(draft, event) });
+        this.setByNextFrame({ draft: withDelta(draft, event) });
         break;
       case "reset":
       case "gap":

@@ -11,6 +11,8 @@ export const html = htm.bind(h);
 export class Store {
   /** @type {Set<(state: State) => void>} */
   listeners = new Set();
+  /** @type {number | undefined} */
+  #frame;
 
   /** @param {State} state */
   constructor(state) {
@@ -21,6 +23,15 @@ export class Store {
   set(changes) {
     this.state = { ...this.state, ...changes };
     for (const listener of this.listeners) listener(this.state);
+  }
+
+  /** The same, for changes that come faster than they can be drawn. @param {Partial<State>} changes */
+  setByNextFrame(changes) {
+    this.state = { ...this.state, ...changes };
+    this.#frame ??= requestAnimationFrame(() => {
+      this.#frame = undefined;
+      this.set({});
+    });
   }
 }
 

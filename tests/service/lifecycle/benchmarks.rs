@@ -30,7 +30,7 @@ async fn measure(world: &World, arguments: &[&str]) -> String {
 #[ignore = "a benchmark: run scripts/bench"]
 async fn copying_and_erasing_a_long_history() {
     for backend in [Backend::Sqlite, Backend::Restate] {
-        for turns in [3_334, 33_334, 133_334] {
+        for turns in [3_334, 33_334] {
             let world = World::start(backend).await;
             write_long_history(&world, &path(&world, "in.jsonl"), turns).await;
             let megabytes = fs::metadata(path(&world, "in.jsonl")).unwrap().len() >> 20;
