@@ -4,6 +4,10 @@
 
 use std::{
     pin::Pin,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     task::{Context, Poll, ready},
     time::{Duration, SystemTime},
 };
@@ -19,6 +23,12 @@ use super::ModelError;
 
 /// Each token comes wrapped in a few hundred bytes.
 const MAX_STREAM_BYTES: usize = 128 << 20;
+/// What is held before any of it can be read: one event, or all of a body that is not streamed.
+const MAX_UNREAD_BYTES: usize = 32 << 20;
+/// Once it is parsed, a JSON value of two bytes can take hundreds.
+const MAX_VALUES_IN_EVENT: usize = 250_000;
+/// Of calls, or of Anthropic's blocks. It is several times what the loop takes.
+pub(super) const MAX_PARTS: usize = 4_096;
 pub(super) const MAX_ERROR_BYTES: usize = 64 << 10;
 /// Several times what the longest output limits allow.
 const MAX_REPLY_BYTES: usize = 4 << 20;
@@ -37,7 +47,8 @@ pub(super) async fn send(
         ))
     })?;
     let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
-    let body = Body { rest: Some(response.bytes_stream().boxed()), received: 0 };
+    let body =
+        Body { rest: Some(response.bytes_stream().boxed()), received: 0, unread: Arc::default() };
     if status.is_success() {
         return Ok((headers, body));
     }
@@ -63,13 +74,23 @@ pub(super) fn is_json(headers: &HeaderMap) -> bool {
 pub(super) struct Body {
     rest: Option<BoxStream<'static, reqwest::Result<Bytes>>>,
     received: usize,
+    unread: Arc<AtomicUsize>,
 }
 
 impl Body {
     /// Its server-sent events. Bytes that are not UTF-8 are an error, and an event cut short is dropped.
     pub fn events(self) -> impl Stream<Item = Result<Sse, ModelError>> + Unpin {
-        SseByteStream::new(self)
-            .map(|event| event.map_err(|error| ModelError::transient(Error::from(error).message())))
+        let unread = self.unread.clone();
+        SseByteStream::new(self).map(move |event| {
+            unread.store(0, Relaxed);
+            let event = event.map_err(|error| {
+                let ours =
+                    std::error::Error::source(&error).and_then(|it| it.downcast_ref()).cloned();
+                ours.unwrap_or_else(|| ModelError::transient(Error::from(error).message()))
+            })?;
+            let data = event.data.as_deref().unwrap_or("");
+            check_values(data).and_then(|()| check_block_index(data)).map(|()| event)
+        })
     }
 
     /// All of it, or as much as reaches `limit`.
@@ -78,7 +99,7 @@ impl Body {
         while text.len() < limit
             && let Some(bytes) = self.next().await
         {
-            text.extend(bytes?);
+            text.extend_from_slice(&bytes?);
         }
         Ok(String::from_utf8_lossy(&text).into_owned())
     }
@@ -90,11 +111,14 @@ impl Stream for Body {
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let Some(rest) = &mut self.rest else { return Poll::Ready(None) };
         let last = match ready!(rest.poll_next_unpin(cx)) {
-            Some(Ok(bytes)) if self.received + bytes.len() <= MAX_STREAM_BYTES => {
+            Some(Ok(bytes)) => {
                 self.received += bytes.len();
-                return Poll::Ready(Some(Ok(bytes)));
+                let unread = self.unread.fetch_add(bytes.len(), Relaxed);
+                if self.received <= MAX_STREAM_BYTES && unread <= MAX_UNREAD_BYTES {
+                    return Poll::Ready(Some(Ok(bytes)));
+                }
+                Some(too_long())
             }
-            Some(Ok(_)) => Some(too_long()),
             Some(Err(error)) => Some(ModelError::transient(format!(
                 "the connection broke: {}",
                 Error::from(error.without_url())
@@ -146,6 +170,40 @@ impl Watchdog {
         }
         if self.reply_bytes > MAX_REPLY_BYTES { Err(too_long()) } else { Ok(()) }
     }
+}
+
+/// Refuses JSON that would take too much memory to parse.
+pub(super) fn check_values(json: &str) -> Result<(), ModelError> {
+    if json.len() <= MAX_VALUES_IN_EVENT {
+        return Ok(());
+    }
+    let (mut values, mut is_in_string, mut bytes) = (0, false, json.bytes());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => is_in_string = !is_in_string,
+            b',' | b'[' | b'{' if !is_in_string => values += 1,
+            _ => {}
+        }
+    }
+    if values > MAX_VALUES_IN_EVENT { Err(too_long()) } else { Ok(()) }
+}
+
+/// Rig makes room for as many of Anthropic's blocks as an index implies, which can end the process.
+fn check_block_index(json: &str) -> Result<(), ModelError> {
+    let index = || {
+        let index = &serde_json::from_str::<serde_json::Value>(json).ok()?["index"];
+        // It takes a float, or a number in a string, too.
+        index.as_f64().or_else(|| index.as_str()?.trim().parse().ok())
+    };
+    match json.contains("content_block_").then(index).flatten() {
+        Some(index) if index >= MAX_PARTS as f64 => Err(too_many_parts()),
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn too_many_parts() -> ModelError {
+    ModelError::permanent(format!("the reply has more than {MAX_PARTS} parts"))
 }
 
 fn too_long() -> ModelError {

@@ -7,7 +7,10 @@ use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
 use super::request::Echo;
-use crate::model::{Draft, Finish, ModelError, ProviderData, Reply, ToolCall, Usage};
+use crate::model::{
+    Draft, Finish, ModelError, ProviderData, Reply, ToolCall, Usage,
+    transport::{MAX_PARTS, check_values, too_many_parts},
+};
 
 #[derive(Deserialize)]
 struct Chunk<'a> {
@@ -110,6 +113,7 @@ impl<'a> Assembler<'a> {
         if self.done || data.is_empty() {
             return Ok(0);
         }
+        check_values(data)?;
         let chunk: Chunk<'_> = serde_json::from_str(data).map_err(unreadable)?;
         let mut choice = chunk.choices.into_iter().flatten().next();
         if let Some(error) = chunk.error.or_else(|| choice.as_mut()?.error.take()) {
@@ -190,7 +194,11 @@ impl<'a> Assembler<'a> {
                         self.bytes += more.len();
                         text.push_str(more);
                     }
-                    _ => drop(last.insert(name.clone(), value.clone())),
+                    (Some(same), _) if same == value => {}
+                    _ => {
+                        self.bytes += name.len() + value.to_string().len();
+                        last.insert(name.clone(), value.clone());
+                    }
                 }
             }
         } else {
@@ -216,6 +224,10 @@ impl<'a> Assembler<'a> {
                 self.reply.calls.push(ToolCall::default());
                 self.indexes.len() - 1
             });
+        // Each fragment is matched against all the calls so far.
+        if position == MAX_PARTS {
+            return Err(too_many_parts());
+        }
         let call = &mut self.reply.calls[position];
         for (field, value) in [(&mut call.id, id), (&mut call.name, name)] {
             if field.is_empty() {
@@ -282,7 +294,9 @@ fn is_whole(arguments: &str) -> bool {
 /// Whether both are one whole object, however it is spaced or ordered.
 fn is_same(new: &str, earlier: &str) -> bool {
     let parse = |arguments| serde_json::from_str::<Value>(arguments).ok();
-    new.trim_start().starts_with('{') && is_whole(new) && parse(new) == parse(earlier)
+    // Or each `{}` in a long text would have all of that read again.
+    let could_be = earlier.len() <= 64 * new.len() && new.trim_start().starts_with('{');
+    could_be && is_whole(new) && parse(new) == parse(earlier)
 }
 
 fn unreadable(error: serde_json::Error) -> ModelError {
