@@ -2,10 +2,14 @@
 
 use axum::{
     Json, Router,
-    body::Bytes,
+    body::{Bytes, to_bytes},
     extract::{Path, Query, State},
-    http::HeaderMap,
-    response::IntoResponse,
+    http::{
+        HeaderMap,
+        header::{ALLOW, CONTENT_TYPE},
+    },
+    middleware::map_response,
+    response::{IntoResponse, Response},
     routing::{get, post},
 };
 use outlast::{Client, Error, Result, http::Access, model::providers, variable};
@@ -27,9 +31,10 @@ pub(crate) fn router(
     has_token: bool,
 ) -> Router {
     let (watching, models) = (workshop.live.watch(AGENT, client.clone()), &workshop.models);
+    let about = about(models.default_name());
     let open = web::routes().route("/api/health", get(async || Json(json!({ "status": "ok" }))));
     let routes = Router::new()
-        .route("/api/service", get(Json(about(models.default_name()))))
+        .route("/api/service", get(async || Json(with_load(about))))
         .route("/api/triggers/{source}", post(webhook))
         .route("/api/ag-ui", outlast::ag_ui::endpoint(&watching))
         .fallback(async || Error::new(404, "not found"))
@@ -37,8 +42,25 @@ pub(crate) fn router(
         .merge(forward::routes(client))
         .merge(models.metrics.clone().map(Metrics::router).unwrap_or_default())
         .merge(watching.routes());
+    let [routes, open] = [routes, open].map(|it| it.layer(map_response(with_errors_as_json)));
     // Load balancers have no token, and nor has the page that asks for it.
     if has_token { access.guard(routes).merge(open) } else { access.guard(routes.merge(open)) }
+}
+
+/// Axum's own refusals, as of a wrong method or a body that is too large, are plain text or empty.
+async fn with_errors_as_json(response: Response) -> Response {
+    let is_json = response.headers().get(CONTENT_TYPE).is_some_and(|it| it == "application/json");
+    if is_json || !response.status().is_client_error() {
+        return response;
+    }
+    let (head, body) = response.into_parts();
+    let words = to_bytes(body, 4 << 10).await.unwrap_or_default();
+    let why = match &*String::from_utf8_lossy(&words) {
+        "" => head.status.canonical_reason().unwrap_or_default().to_lowercase(),
+        words => words.to_owned(),
+    };
+    let allowed = head.headers.get(ALLOW).map(|methods| [(ALLOW, methods.clone())]);
+    (allowed, Error::new(head.status.as_u16(), why)).into_response()
 }
 
 /// When this process started, its model, and the others that are known to be at hand.
@@ -48,6 +70,12 @@ fn about(model: &str) -> Value {
     let others = named.chain([demo::NAME.into()]).filter(|name| name != model);
     let started_at = jiff::Timestamp::now().as_millisecond();
     json!({ "startedAt": started_at, "model": model, "otherModels": Vec::from_iter(others) })
+}
+
+/// A leak of tasks cannot be seen from outside the process.
+fn with_load(mut about: Value) -> Value {
+    about["asyncTasks"] = tokio::runtime::Handle::current().metrics().num_alive_tasks().into();
+    about
 }
 
 #[derive(Deserialize)]

@@ -57,6 +57,21 @@ pub fn client(base: &Url) -> Result<reqwest::Client> {
     Ok(builder.build()?)
 }
 
+/// All of a response's body, or `None` as soon as it is over `limit` bytes.
+pub async fn body(
+    mut response: reqwest::Response,
+    limit: usize,
+) -> reqwest::Result<Option<Vec<u8>>> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        body.extend_from_slice(&chunk);
+        if body.len() > limit {
+            return Ok(None);
+        }
+    }
+    Ok(Some(body))
+}
+
 fn is_loopback(host: &Host<impl AsRef<str>>) -> bool {
     match host {
         Host::Domain(name) => name.as_ref() == "localhost",

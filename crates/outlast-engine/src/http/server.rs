@@ -21,6 +21,8 @@ impl Listener {
         let bind = || {
             let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
             socket.set_reuseaddr(cfg!(unix))?;
+            // Connections inherit it. Without it, an idle one outlives a client that has vanished.
+            socket.set_keepalive(true)?;
             socket.bind(address)?;
             let socket = socket.listen(4096)?;
             Ok(Self { address: socket.local_addr()?, socket })

@@ -20,6 +20,7 @@ use crate::session::patiently;
 
 /// The server writes a comment every 15 seconds.
 const SILENCE: Duration = Duration::from_secs(45);
+const MAX_ERROR_BYTES: usize = 64 << 10;
 
 impl Watching {
     /// `GET /api/agent/{id}/events?cursor=`, whose event ids are cursors, and the route beside it
@@ -97,9 +98,8 @@ pub(super) async fn open(
         |error: reqwest::Error| Error::new(503, Error::from(error.without_url()).message());
     let response = request.send().await.map_err(unreachable)?;
     if let status @ 300.. = response.status().as_u16() {
-        return Err(response
-            .json()
-            .await
+        let body = http::body(response, MAX_ERROR_BYTES).await.ok().flatten();
+        return Err(serde_json::from_slice(&body.unwrap_or_default())
             .unwrap_or_else(|_| Error::new(status, format!("the server answered {status}"))));
     }
     let bytes = stream::try_unfold(response, async |mut response| {
