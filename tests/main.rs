@@ -26,10 +26,13 @@ mod crashes;
 mod engine;
 mod evals;
 mod family;
+mod fuzz;
 mod housekeeping;
 mod interop;
 mod lessons;
 mod library;
+#[cfg(target_os = "linux")]
+mod limits;
 mod live;
 mod mcp;
 mod models;
@@ -40,6 +43,8 @@ mod restate;
 mod sandbox;
 mod service;
 mod simulation;
+#[cfg(target_os = "linux")]
+mod soak;
 mod tasks;
 mod telegram;
 mod terminal;
