@@ -52,8 +52,9 @@ async fn ask(wire: Wire, steps: usize, response: Vec<u8>, text: &str) -> Cost {
     let url = wire.base_url(&format!("http://{address}"));
     let model = ProviderModel::new(wire.model_name()).base_url(url).api_key(KEY);
     let (model, options) = (model.into_model().unwrap(), Options::default());
-    let (description, parameters) = ("Finds an order.".into(), json!({ "type": "object" }));
-    let tools = [ToolSpec { name: "find".into(), description, parameters }];
+    let parameters = serde_json::from_str(r#"{"type":"object"}"#).unwrap();
+    let tools =
+        [ToolSpec { name: "find".into(), description: "Finds an order.".into(), parameters }];
     let reply_to = async |messages: &[Message]| -> Reply {
         let mut request = Request::new(messages, &options);
         request.tools = &tools;
