@@ -13,6 +13,9 @@ const BODIES: &[(&str, &str, &str)] = &[
     ("/Agent/r/ask", r#"{"message": "Hi", "model": LONG}"#, "413"),
     ("/Agent/r/ask", r#"{"message": "Hi", "attachments": [{"data": "JVBERi0xLjcg"}, MANY]}"#, "413"),
     ("/Agent/r/ask", r#"{"message": "Hi", "attachments": [{"data": PDF}]}"#, "413"),
+    ("/Agent/r/ask", r#"{"message": "Hi", "budget": LONG}"#, "400"),
+    ("/Agent/r/status", r#"{"unused": ZEROS}"#, "isLive"),
+    ("/api/agent/r/ask", r#"{"unused": ZEROS}"#, "missing field `message`"),
     ("/Agent/r/steer", r#"{"message": LONG}"#, "413"),
     ("/Agent/r/interrupt", r#"{"reason": LONG}"#, "413"),
     ("/Agent/r/resolveApproval", r#"{"approvalId": "a", "decision": "rejected", "reason": LONG}"#, "413"),
@@ -49,8 +52,11 @@ const BODIES: &[(&str, &str, &str)] = &[
 ];
 
 /// A word in a body, and what stands in its place: a start, a piece so many times, and an end.
-const FILLERS: [(&str, &str, &str, usize, &str); 2] =
-    [("LONG", "\"", "x", 2 << 20, "\""), ("PDF", "\"JVBERi0xLjcg", "AAAA", 15 << 18, "\"")];
+const FILLERS: [(&str, &str, &str, usize, &str); 3] = [
+    ("LONG", "\"", "x", 2 << 20, "\""),
+    ("PDF", "\"JVBERi0xLjcg", "AAAA", 15 << 18, "\""),
+    ("ZEROS", "[", "0,", 5 << 20, "0]"),
+];
 
 const TAKE_A_BODY: [&str; 4] =
     ["/Agent/r/ask", "/api/agent/r/ask", "/api/triggers/t", "/api/ag-ui"];

@@ -33,6 +33,7 @@ fn calls() -> Vec<(&'static str, Value, &'static str)> {
         ("executeCommand", json!({ "command": "true", "timeoutSeconds": u32::MAX }), "3600"),
         ("sleep", json!({ "durationSeconds": u64::MAX }), "invalid_input"),
         ("webSearch", json!({ "query": "Tea" }), "invalid_reply"),
+        ("getWeather", json!({ "city": "Berlin" }), "over 1 MiB"),
         program(&format!("'{long}'"), "/source"),
         program("return 'x'.repeat(9e6)", "64000"),
         program("for (const all = []; ; ) all.push('x'.repeat(1e6) + all.length)", "memory"),

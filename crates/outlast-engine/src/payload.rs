@@ -1,9 +1,12 @@
 //! Values as they are stored and sent: JSON, with no bytes at all standing for "nothing".
 
-use std::any::TypeId;
+use std::{any::TypeId, collections::BTreeMap};
 
 use bytes::Bytes;
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{
+    Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 
 use crate::{Error, Result};
 
@@ -37,13 +40,14 @@ pub(crate) fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
 pub(crate) fn decode_input<T: DeserializeOwned + 'static>(body: &[u8]) -> Result<T> {
     check_size(body.len())?;
     let decoded = if is_unit::<T>() {
-        decode::<Option<serde_json::Map<_, _>>>(body).and_then(|_| decode(b""))
+        decode::<Option<BTreeMap<String, IgnoredAny>>>(body).and_then(|_| decode(b""))
     } else if body.is_empty() {
         decode(b"").or_else(|_| decode(b"{}"))
     } else {
         decode(body)
     };
-    decoded.map_err(|error| Error::bad_request(format!("bad input: {error}")))
+    // The error may quote a value of any length.
+    decoded.map_err(|error| Error::bad_request(format!("bad input: {:.2000}", error.message())))
 }
 
 fn check_size(bytes: usize) -> Result<()> {

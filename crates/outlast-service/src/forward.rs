@@ -10,7 +10,7 @@ use axum::{
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
 use outlast::{Client, Error, MAX_PAYLOAD_BYTES, Result, Target};
-use serde_json::{Value, json};
+use serde_json::{Value, value::RawValue};
 
 use crate::{
     agent::files::{InSandbox, READ_FILE},
@@ -92,15 +92,12 @@ fn not_offered() -> Error {
 
 async fn call(
     client: &Client,
-    target: Target<Value, Value>,
+    target: Target<Box<RawValue>, Value>,
     headers: &HeaderMap,
     body: &[u8],
 ) -> Result<Json<Value>> {
-    let input = match body {
-        [] => json!({}),
-        _ => serde_json::from_slice(body)
-            .map_err(|error| Error::bad_request(format!("the body is not JSON: {error}")))?,
-    };
+    let input = serde_json::from_slice(if body.is_empty() { b"{}" } else { body })
+        .map_err(|error| Error::bad_request(format!("the body is not JSON: {error}")))?;
     let key = headers.get("idempotency-key").and_then(|key| key.to_str().ok());
     client.call(key.into_iter().fold(target, Target::idempotency_key), &input).await.map(Json)
 }

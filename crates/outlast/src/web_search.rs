@@ -142,16 +142,11 @@ impl WebSearch {
     }
 }
 
-async fn read(mut response: Response) -> Result<Reply, ToolError> {
+async fn read(response: Response) -> Result<Reply, ToolError> {
     let unusable =
         |why| ToolError::new("invalid_reply", format!("Tavily's reply is unusable: {why}"));
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(no_answer)? {
-        body.extend(chunk);
-        if body.len() > MAX_REPLY_BYTES {
-            return Err(unusable(format!("it is over {MAX_REPLY_BYTES} bytes")));
-        }
-    }
+    let body = http::body(response, MAX_REPLY_BYTES).await.map_err(no_answer)?;
+    let body = body.ok_or_else(|| unusable(format!("it is over {MAX_REPLY_BYTES} bytes")))?;
     serde_json::from_slice(&body).map_err(|error| unusable(error.to_string()))
 }
 

@@ -13,6 +13,8 @@ use crate::settings::table::{commas, table};
 pub(super) const TOKEN: &str = "OUTLAST_TELEGRAM_TOKEN";
 /// Beyond the time for which a request asks Telegram to wait.
 const TIMEOUT: Duration = Duration::from_secs(20);
+/// A hundred updates, each with a long message and the one that it replies to.
+const MAX_REPLY_BYTES: usize = 16 << 20;
 
 table! {
     /// The table `[telegram]` of `outlast.toml`.
@@ -117,7 +119,8 @@ impl Bot {
         let lost = |it: reqwest::Error| refusal(503, Error::from(it.without_url()).message(), None);
         let response = request.send().await.map_err(lost)?;
         let status = response.status();
-        match serde_json::from_slice(&response.bytes().await.map_err(lost)?) {
+        let body = http::body(response, MAX_REPLY_BYTES).await.map_err(lost)?;
+        match serde_json::from_slice(&body.unwrap_or_default()) {
             Ok(Reply { result: Some(result), .. }) => Ok(result),
             Ok(Reply { description: Some(why), parameters, .. }) => {
                 let retry_after = parameters["retry_after"].as_u64().map(Duration::from_secs);

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, de::DeserializeOwned};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
+const MAX_REPLY_BYTES: usize = 1 << 20;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -140,7 +141,13 @@ impl Route {
             .await
             .map_err(failed)?;
         match response.status() {
-            status if status.is_success() => response.json().await.map_err(failed),
+            status if status.is_success() => {
+                let body = http::body(response, MAX_REPLY_BYTES).await.map_err(failed)?;
+                let body =
+                    body.ok_or_else(|| Error::internal("Open-Meteo's reply is over 1 MiB"))?;
+                serde_json::from_slice(&body)
+                    .map_err(|error| Error::from(error).context("Open-Meteo's reply is unusable"))
+            }
             status => Err(Error::new(status.as_u16(), format!("Open-Meteo answered {status}"))),
         }
     }

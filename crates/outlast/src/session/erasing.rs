@@ -20,6 +20,16 @@ pub(super) enum Stage {
 }
 
 pub(super) async fn erase(session: Kept, ctx: Context, (): ()) -> Result<()> {
+    loop {
+        match attempt(&session, &ctx).await {
+            // The purge of another erasure has hit a call of this one, to a handler that has other uses.
+            Err(error) if error.code() == 409 && error.message().ends_with("killed") => {}
+            ended => return ended,
+        }
+    }
+}
+
+async fn attempt(session: &Kept, ctx: &Context) -> Result<()> {
     let (ctx, client) = (&ctx.shielded(), ctx.client());
     // Without Restate's admin API nothing could be purged, which is best found out first.
     ctx.step("check", async move { client.invocations(1).await.map(drop) }).await?;
