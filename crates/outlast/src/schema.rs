@@ -80,9 +80,12 @@ impl Schema {
         let checked = (self.parses)(json).and_then(|()| {
             let value = serde_json::from_str(json).map_err(|error| error.to_string())?;
             self.validator()?.validate(&value).map_err(|error| {
+                // The reason follows the value, and a long one would crowd it out.
+                let is_long = json.len() > MAX_COMPLAINT_CHARS / 2;
+                let why = if is_long { error.masked().to_string() } else { error.to_string() };
                 match error.instance_path().as_str() {
-                    "" => error.to_string(),
-                    path => format!("{path}: {error}"),
+                    "" => why,
+                    path => format!("{path}: {why}"),
                 }
             })
         });

@@ -88,6 +88,11 @@ async fn an_erasure_outlives_a_kill_and_frees_a_waiting_parent(backend: Backend)
     assert_eq!(parent.read("children").await, json!([]));
     assert_eq!(traces(&world, "CHILDS-OWN").await, [""; 0]);
 
+    let twice = Agent::new(&world, "twice");
+    let below = Agent::new(&world, &twice.furnish("TWICE-4e").await.child);
+    tokio::join!(twice.read("erase"), twice.read("erase"), below.read("erase"));
+    assert_eq!(traces(&world, "TWICE-4e").await, [""; 0]);
+
     Agent::new(&world, "big").furnish("KILLED-9c").await;
     assert_eq!(world.post("/Agent/big/erase/send", json!({})).await.0, 202);
     world.crash_and_restart().await;

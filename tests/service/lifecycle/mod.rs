@@ -10,7 +10,6 @@ mod moving;
 use std::path::{Path, PathBuf};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use sha2::{Digest, Sha256};
 
 use super::*;
 use crate::models::PNG;
@@ -110,17 +109,8 @@ fn lines_of(file: &str) -> Vec<Value> {
     fs::read_to_string(file).unwrap().lines().map(json_of).collect()
 }
 
-/// Writes an export file, with the checks that docs/formats.md describes.
 fn write_checked(file: &str, lines: impl IntoIterator<Item = Value>) {
-    let (mut digest, mut text) = ([0; 32], String::new());
-    for mut line in lines {
-        line.as_object_mut().unwrap().remove("check");
-        line.sort_all_objects();
-        digest = Sha256::digest([&digest[..], line.to_string().as_bytes()].concat()).into();
-        line["check"] = String::from_iter(digest[..6].iter().map(|it| format!("{it:02x}"))).into();
-        text += &format!("{line}\n");
-    }
-    fs::write(file, text).unwrap();
+    fs::write(file, crate::fuzz::imports::with_checks(lines)).unwrap();
 }
 
 /// A file with one agent, `long`, that has had so many turns of three entries each.
