@@ -49,7 +49,6 @@ pub(crate) struct Spec {
     pub keep: Duration,
     pub keeps_journal: bool,
     pub may_park: bool,
-    #[cfg_attr(not(feature = "embedded"), expect(dead_code, reason = "Restate has its own files"))]
     pub scrubs: bool,
     pub description: Option<&'static str>,
     pub metadata: &'static [(&'static str, &'static str)],
