@@ -11,8 +11,7 @@ export const html = htm.bind(h);
 export class Store {
   /** @type {Set<(state: State) => void>} */
   listeners = new Set();
-  /** @type {number | undefined} */
-  #frame;
+  #awaitsFrame = false;
 
   /** @param {State} state */
   constructor(state) {
@@ -28,8 +27,10 @@ export class Store {
   /** The same, for changes that come faster than they can be drawn. @param {Partial<State>} changes */
   setByNextFrame(changes) {
     this.state = { ...this.state, ...changes };
-    this.#frame ??= requestAnimationFrame(() => {
-      this.#frame = undefined;
+    if (this.#awaitsFrame) return;
+    this.#awaitsFrame = true;
+    requestAnimationFrame(() => {
+      this.#awaitsFrame = false;
       this.set({});
     });
   }
